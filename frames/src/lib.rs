@@ -1,0 +1,1 @@
+//! Call stacks: capturing native and Python frames, and naming their source.

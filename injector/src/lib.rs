@@ -1,0 +1,1 @@
+//! What to do to a call: the fault language, seeded decisions and the journal.

@@ -1,0 +1,1 @@
+//! The PTX of the small kernels that cufault and its scenarios launch.

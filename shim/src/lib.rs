@@ -1,0 +1,1 @@
+//! The preloaded library: it intercepts driver calls and carries faults out.

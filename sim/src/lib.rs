@@ -1,0 +1,1 @@
+//! A simulated CUDA driver and NVML, for machines with no GPU.

@@ -1,0 +1,3 @@
+//! The `cufault` command.
+
+fn main() {}

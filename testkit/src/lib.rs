@@ -1,0 +1,1 @@
+//! For Rust tests: inject a fault for one block, and say that a test was skipped.

@@ -1,0 +1,1 @@
+//! Real incidents as tests, on cudarc, to show which tests catch which faults.
