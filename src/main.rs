@@ -1,3 +1,5 @@
 //! The `cufault` command.
 
+mod report;
+
 fn main() {}

@@ -1,0 +1,181 @@
+//! What a report adds up to: each mutant's fate, the score, and the exit status.
+
+use std::collections::HashMap;
+
+use super::{Kind, Report, Row, Shard, Verdict};
+
+/// What a whole report says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// Every verdict is green.
+    Green,
+    /// Some verdict is not, or the report is partial.
+    Red,
+    /// Nothing at all could be judged.
+    Unjudged,
+}
+
+impl Status {
+    /// The process's exit status.
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Green => 0,
+            Self::Red => 1,
+            Self::Unjudged => 3,
+        }
+    }
+}
+
+/// What became of a mutant, most urgent first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Fate {
+    /// A test missed it, and none caught it.
+    Survived,
+    /// No test caught or missed it: they were unbounded, flaky, unreached or already failing.
+    Undecided,
+    /// It survived, and the plan says why that is all right.
+    Accepted,
+    /// A test caught it.
+    Killed,
+    /// It provably changed nothing.
+    Inert,
+}
+
+impl Fate {
+    /// The word for it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Survived => "survived",
+            Self::Undecided => "undecided",
+            Self::Accepted => "accepted",
+            Self::Killed => "killed",
+            Self::Inert => "inert",
+        }
+    }
+}
+
+/// One case, or mutant, with the results of all its tests.
+#[derive(Debug)]
+pub struct Tested<'a> {
+    /// Its results; at least one.
+    pub results: Vec<&'a Row>,
+}
+
+impl<'a> Tested<'a> {
+    /// What became of it, as a mutant.
+    pub fn fate(&self) -> Fate {
+        let gave = |verdict| self.results.iter().filter(move |row| row.verdict == Some(verdict));
+        if gave(Verdict::Caught).next().is_some() {
+            Fate::Killed
+        } else if gave(Verdict::Missed).any(|row| !row.accepted) {
+            Fate::Survived
+        } else if self.results.iter().any(|row| row.accepted) {
+            Fate::Accepted
+        } else if gave(Verdict::Inert).count() == self.results.len() {
+            Fate::Inert
+        } else {
+            Fate::Undecided
+        }
+    }
+
+    /// Whether it is green, as a mutant.
+    pub fn is_green(&self) -> bool {
+        self.fate() > Fate::Undecided && !self.results.iter().any(|row| row.stale)
+    }
+
+    /// The result that best shows its fate, and whose replay line to offer.
+    pub fn witness(&self) -> &'a Row {
+        let telling = |row: &&Row| {
+            let is = |verdict| row.verdict == Some(verdict);
+            (!row.stale, !is(Verdict::Caught), row.green, !is(Verdict::Missed))
+        };
+        self.results.iter().copied().min_by_key(telling).expect("a case has a result")
+    }
+}
+
+/// How many mutants met each fate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Score {
+    /// Caught by a test.
+    pub killed: usize,
+    /// Missed by every test that could have caught them.
+    pub survived: usize,
+    /// Neither caught nor missed.
+    pub undecided: usize,
+    /// Survivors that the plan accepts.
+    pub accepted: usize,
+    /// Those that changed nothing. They are out of the score.
+    pub inert: usize,
+}
+
+impl Score {
+    /// The mutants that count.
+    pub fn total(self) -> usize {
+        self.killed + self.survived + self.undecided + self.accepted
+    }
+
+    /// The percentage killed, rounded down so that only a clean sweep reads 100.
+    pub fn percent(self) -> Option<usize> {
+        (100 * self.killed).checked_div(self.total())
+    }
+}
+
+impl Report {
+    /// The results, grouped by case in the report's order. In `mutate` a case is a mutant.
+    pub fn cases(&self) -> Vec<Tested<'_>> {
+        let mut cases: Vec<Tested> = Vec::new();
+        let mut places = HashMap::new();
+        for row in &self.results {
+            let place = *places.entry((&row.case, row.nth, &row.faults)).or_insert(cases.len());
+            match cases.get_mut(place) {
+                Some(case) => case.results.push(row),
+                None => cases.push(Tested { results: vec![row] }),
+            }
+        }
+        cases
+    }
+
+    /// The mutation score.
+    pub fn score(&self) -> Score {
+        let mut score = Score::default();
+        for mutant in self.cases() {
+            *match mutant.fate() {
+                Fate::Killed => &mut score.killed,
+                Fate::Survived => &mut score.survived,
+                Fate::Undecided => &mut score.undecided,
+                Fate::Accepted => &mut score.accepted,
+                Fate::Inert => &mut score.inert,
+            } += 1;
+        }
+        score
+    }
+
+    /// The results that make the report red: in `mutate`, one for each mutant that does.
+    pub fn problems(&self) -> Vec<&Row> {
+        if self.kind == Kind::Mutate {
+            self.cases().iter().filter(|mutant| !mutant.is_green()).map(Tested::witness).collect()
+        } else {
+            self.results.iter().filter(|row| row.verdict.is_some() && !row.green).collect()
+        }
+    }
+
+    /// What a campaign that made this report exits with, and so does a merge that gives it.
+    pub fn status(&self) -> Status {
+        let tells_nothing = |row: &Row| match row.verdict {
+            Some(Verdict::BaselineFailed) => true,
+            Some(Verdict::Inert) => self.kind == Kind::Mutate,
+            _ => false,
+        };
+        // One shard may well get nothing to judge; only the whole campaign may not.
+        let whole = self.shard == Shard::WHOLE && self.kind != Kind::Trace;
+        if self.partial {
+            Status::Red
+        } else if whole && self.results.iter().all(tells_nothing) {
+            Status::Unjudged
+        } else if self.problems().is_empty() {
+            Status::Green
+        } else {
+            Status::Red
+        }
+    }
+}
