@@ -1,3 +1,37 @@
-//! The project's own commands: test, bench and regenerate.
+//! The project's own commands, run as `cargo xtask COMMAND`.
 
-fn main() {}
+mod build;
+mod lint;
+mod packages;
+mod regenerate;
+mod test;
+mod venv;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use xshell::Shell;
+
+/// Builds, checks and measures cufault.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run every test that needs no GPU, first setting up what they need
+    Test(test::Args),
+    /// Run rustfmt, clippy, ruff and mypy
+    Lint,
+    /// Regenerate api/src/generated and the kernels' PTX from NVIDIA's packages
+    Regenerate,
+}
+
+fn main() -> Result<()> {
+    let task = Task::parse();
+    let sh = Shell::new()?;
+    sh.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask has a parent")?);
+    match task {
+        Task::Test(args) => test::run(&sh, &args),
+        Task::Lint => lint::run(&sh),
+        Task::Regenerate => regenerate::run(&sh),
+    }
+}

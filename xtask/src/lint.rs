@@ -1,0 +1,17 @@
+//! `cargo xtask lint`.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::venv;
+
+/// Checks the format and the lints of all Rust and Python.
+pub fn run(sh: &Shell) -> Result<()> {
+    let python = venv::python(sh)?;
+    cmd!(sh, "cargo fmt --all --check").run()?;
+    cmd!(sh, "{python} -m ruff check").run()?;
+    cmd!(sh, "{python} -m ruff format --check").run()?;
+    cmd!(sh, "{python} -m mypy").run()?;
+    cmd!(sh, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
+    Ok(())
+}

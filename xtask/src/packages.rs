@@ -1,0 +1,58 @@
+//! The system packages that tests need.
+
+use std::env;
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use xshell::{Shell, cmd};
+
+/// A Debian package, and what shows that it is there: a program on `PATH`, or an absolute path in
+/// which `{multiarch}` stands for the likes of `x86_64-linux-gnu`.
+pub type Package = (&'static str, &'static str);
+
+/// What `cargo xtask test` needs.
+pub const FOR_TESTS: &[Package] = &[
+    ("gcc", "cc"),
+    ("g++", "c++"),
+    ("git", "git"),
+    // The HTML report is tested in a browser, and the mutation report's schema is an npm package.
+    ("chromium", "chromium"),
+    ("npm", "npm"),
+];
+
+/// Whether this process may install packages and change users.
+pub fn is_root(sh: &Shell) -> Result<bool> {
+    Ok(cmd!(sh, "id -u").quiet().read()? == "0")
+}
+
+fn is_present(sign: &str) -> bool {
+    if sign.starts_with('/') {
+        let multiarch = format!("{}-linux-gnu", env::consts::ARCH);
+        return Path::new(&sign.replace("{multiarch}", &multiarch)).exists();
+    }
+    env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|dir| dir.join(sign).is_file())
+}
+
+/// Installs those that are missing if it can, and else names them.
+pub fn require(sh: &Shell, packages: &[Package]) -> Result<()> {
+    let missing = || -> Vec<&str> {
+        packages.iter().filter(|(_, sign)| !is_present(sign)).map(|&(name, _)| name).collect()
+    };
+    let names = &missing();
+    if names.is_empty() {
+        return Ok(());
+    }
+    if !is_root(sh)? || !is_present("apt-get") {
+        bail!(
+            "some packages are missing; on Debian, install them with\n    sudo apt-get install {}",
+            names.join(" ")
+        );
+    }
+    cmd!(sh, "apt-get update -qq").run()?;
+    cmd!(sh, "apt-get install -qq --yes --no-install-recommends {names...}")
+        .env("DEBIAN_FRONTEND", "noninteractive")
+        .ignore_stdout()
+        .run()?;
+    ensure!(missing().is_empty(), "installed, but still not found: {}", missing().join(" "));
+    Ok(())
+}

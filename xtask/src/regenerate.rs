@@ -1,0 +1,30 @@
+//! `cargo xtask regenerate`.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::packages;
+
+/// NVIDIA's packages that hold `cuda.h`, `nvml.h` and what they include.
+const HEADERS: [&str; 4] = [
+    "nvidia-cuda-runtime==13.5.76",
+    "nvidia-nvml-dev==13.5.79",
+    "nvidia-cuda-crt==13.5.79",
+    "nvidia-cuda-profiler-api==13.5.76",
+];
+
+/// Rewrites the committed files that come from NVIDIA's headers and compiler.
+pub fn run(sh: &Shell) -> Result<()> {
+    // bindgen loads libclang, which comes with clang and its own headers.
+    packages::require(sh, &[("clang", "clang")])?;
+    let site = "target/nvidia";
+    sh.remove_path(site)?;
+    cmd!(sh, "python3 -m pip install --quiet --no-deps --target {site} {HEADERS...}").run()?;
+    cmd!(
+        sh,
+        "cargo run --package cufault-generate -- {site}/nvidia/cu13/include api/src/generated"
+    )
+    .run()?;
+    cmd!(sh, "python3 kernels/regenerate.py").run()?;
+    Ok(())
+}
