@@ -1,0 +1,6 @@
+"""What the `cufault` command loads into pytest.
+
+The command carries its own copy of this package, under the name `_cufault_runner`, so it needs
+nothing installed and never meets an installed copy of another version. Imports here are relative,
+and stay inside the package.
+"""
