@@ -1,0 +1,102 @@
+//! What a child process does.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+
+use super::PATIENCE;
+use crate::channel::Channel;
+use crate::ipc::{ImportedBuffer, export_pool_buffer};
+use crate::{Context, Device, Event, Memory, Message, Pinned, SharedPool, Stream, host_work};
+
+/// The part that a child plays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Imports a buffer, waits for the event if it was sent one first, and answers with the words.
+    Reader,
+    /// Imports a pool's buffer, has a sender thread export it again, and then closes it.
+    Relay,
+    /// The same, but it closes the buffer without waiting for the sender thread.
+    HastyRelay,
+}
+
+impl Role {
+    pub(super) fn named(name: &str) -> Result<Self> {
+        let all = [Self::Reader, Self::Relay, Self::HastyRelay];
+        all.into_iter().find(|role| format!("{role:?}") == name).context("no such role")
+    }
+
+    pub(super) fn play(self, parent: &Channel) -> Result<()> {
+        let device = Device::open()?;
+        let stream = device.stream()?;
+        parent.send(&Message::Ready)?;
+        match self {
+            Self::Reader => read(&device, &stream, parent),
+            Self::Relay | Self::HastyRelay => relay(&device, &stream, parent, self),
+        }
+    }
+}
+
+fn read(context: &Context, stream: &Stream, parent: &Channel) -> Result<()> {
+    let download = |from| -> Result<_> {
+        let host = Pinned::filled(Memory::span(&from).words, 0)?;
+        stream.download(&host, &from)?;
+        stream.synchronize()?;
+        Ok(host.get())
+    };
+    let (mut pool, mut events) = (None, Vec::new());
+    // An import is closed before the answer goes out, as the exporter may then free the memory.
+    let words = loop {
+        match parent.receive(PATIENCE)? {
+            Message::Pool(descriptor) => pool = Some(SharedPool::import(context, &descriptor)?),
+            Message::Event(handle) => {
+                let event = Event::import(handle)?;
+                stream.wait(&event)?;
+                events.push(event);
+            }
+            Message::Buffer(handle, words) => {
+                let buffer = ImportedBuffer::open(handle, words)?;
+                break download(buffer.0)?;
+            }
+            Message::PoolBuffer(handle, words) => {
+                let pool = pool.as_ref().context("a pool's buffer came before its pool")?;
+                let buffer = pool.import_buffer(stream, handle, words)?;
+                let words = download(buffer.span())?;
+                buffer.close()?;
+                break words;
+            }
+            other => bail!("unexpected {other:?}"),
+        }
+    };
+    parent.send(&Message::Words(words))
+}
+
+/// The new export goes back to the parent, which forwards it to the next child.
+fn relay(context: &Context, stream: &Stream, parent: &Channel, role: Role) -> Result<()> {
+    let (Message::Pool(descriptor), Message::PoolBuffer(handle, words)) =
+        (parent.receive(PATIENCE)?, parent.receive(PATIENCE)?)
+    else {
+        bail!("expected a pool, and then a buffer of it");
+    };
+    let pool = SharedPool::import(context, &descriptor)?;
+    let buffer = pool.import_buffer(stream, handle, words)?;
+    let span = buffer.span();
+    let closed = AtomicBool::new(false);
+    let exported = std::thread::scope(|scope| {
+        let sender = scope.spawn(|| {
+            context.bind()?;
+            let exported = export_pool_buffer(span);
+            ensure!(!closed.load(Ordering::SeqCst), "the buffer was closed before it was exported");
+            exported
+        });
+        if role == Role::HastyRelay {
+            host_work(|| sender.is_finished());
+            closed.store(true, Ordering::SeqCst);
+            buffer.close()?;
+            return sender.join().map_err(|_| anyhow!("the sender panicked"))?;
+        }
+        let exported = sender.join().map_err(|_| anyhow!("the sender panicked"))?;
+        buffer.close().and(exported)
+    })?;
+    parent.send(&exported)
+}

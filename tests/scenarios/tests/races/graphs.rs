@@ -1,0 +1,100 @@
+//! Races with graph launches, event nodes and captures.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use cufault_scenarios::{
+    Buffer, Device, Event, Graph, Memory, Operation, Pinned, Result, host_work, relax_capture_mode,
+};
+
+use crate::Twin::{self, Buggy, Fixed};
+use crate::{FRESH, Luck, STALE, WORDS};
+
+twins!(launch_unsynced, record_node_too_early, wait_node_stale, capture_broken_by_timer);
+
+/// The host reads a graph's output without waiting for the launch.
+fn launch_unsynced(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (stream, luck, output) = (device.stream()?, Luck::new()?, Pinned::filled(WORDS, STALE)?);
+    let exec = stream.capture(|| stream.fill(&output, FRESH))?.instantiate()?;
+    exec.launch(&stream)?;
+    match twin {
+        Buggy => luck.outlast(&stream)?,
+        Fixed => stream.synchronize()?,
+    }
+    assert_eq!(output.get(), [FRESH; WORDS], "the host read before the graph had run");
+    Ok(())
+}
+
+/// A stream waits for a graph's event before the launch that records it.
+fn record_node_too_early(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (producer, consumer, luck) = (device.stream()?, device.stream()?, Luck::new()?);
+    let (x, sum, written) =
+        (Buffer::filled(WORDS, STALE)?, Buffer::filled(WORDS, 0)?, Event::new()?);
+    let mut graph = Graph::new()?;
+    graph.then(&device, Operation::Fill(x.span(), FRESH))?;
+    graph.then(&device, Operation::Record(&written))?;
+    let exec = graph.instantiate()?;
+    consumer.wait(&written)?;
+    exec.launch(&producer)?;
+    match twin {
+        Buggy => luck.outlast(&producer)?,
+        Fixed => consumer.wait(&written)?,
+    }
+    consumer.add(&sum, &x, &x)?;
+    consumer.synchronize()?;
+    assert_eq!(sum.read()?, [2 * FRESH; WORDS], "the reader ran before the graph");
+    Ok(())
+}
+
+/// A graph's wait node names an event whose last record is from the round before.
+fn wait_node_stale(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (producer, consumer, luck) = (device.stream()?, device.stream()?, Luck::new()?);
+    let (x, copy, written) =
+        (Buffer::filled(WORDS, STALE)?, Buffer::filled(WORDS, 0)?, Event::new()?);
+    let mut graph = Graph::new()?;
+    graph.then(&device, Operation::Wait(&written))?;
+    graph.then(&device, Operation::Copy { to: copy.span(), from: x.span() })?;
+    let exec = graph.instantiate()?;
+    producer.record(&written)?;
+    producer.fill(&x, FRESH)?;
+    match twin {
+        Buggy => luck.outlast(&producer)?,
+        Fixed => producer.record(&written)?,
+    }
+    exec.launch(&consumer)?;
+    consumer.synchronize()?;
+    assert_eq!(copy.read()?, [FRESH; WORDS], "the graph ran before its input was written");
+    Ok(())
+}
+
+/// A watchdog thread polls an event after 100 ms. If a capture is still open by then, the poll
+/// invalidates it.
+fn capture_broken_by_timer(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (stream, output, watched) =
+        (device.stream()?, Buffer::filled(WORDS, STALE)?, Event::new()?);
+    stream.record(&watched)?;
+    stream.synchronize()?;
+    let captured = AtomicBool::new(false);
+    let graph = std::thread::scope(|scope| {
+        let watchdog = scope.spawn(|| {
+            device.bind()?;
+            if twin == Fixed {
+                relax_capture_mode()?;
+            }
+            host_work(|| captured.load(SeqCst));
+            watched.is_done()
+        });
+        let graph = stream.capture(|| stream.fill(&output, FRESH));
+        captured.store(true, SeqCst);
+        let polled = watchdog.join().expect("the watchdog does not panic");
+        graph.and_then(|graph| polled.map(|_| graph))
+    })?;
+    let exec = graph.instantiate()?;
+    exec.launch(&stream)?;
+    stream.synchronize()?;
+    assert_eq!(output.read()?, [FRESH; WORDS]);
+    Ok(())
+}

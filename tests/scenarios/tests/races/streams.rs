@@ -1,0 +1,139 @@
+//! One stream's work needs another's, and no edge says so.
+
+use cufault_scenarios::{Buffer, Device, Event, Memory, Result, Stream};
+
+use crate::Twin::{self, Buggy, Fixed};
+use crate::{FRESH, Luck, STALE, WORDS};
+
+twins!(
+    side_stream_ignores_legacy,
+    legacy_ignores_side_stream,
+    missing_fork,
+    missing_join,
+    one_of_two_joins,
+    wait_before_record,
+    writes_in_either_order,
+    input_overwritten_while_read,
+);
+
+/// Writes on `producer`, calls `between`, reads on `consumer`, and checks what was read.
+fn check_handover(
+    device: &Device,
+    producer: &Stream,
+    consumer: &Stream,
+    between: impl FnOnce(&Luck) -> Result<()>,
+) -> Result<()> {
+    let (x, sum, luck) = (Buffer::filled(WORDS, STALE)?, Buffer::filled(WORDS, 0)?, Luck::new()?);
+    producer.fill(&x, FRESH)?;
+    between(&luck)?;
+    consumer.add(&sum, &x, &x)?;
+    device.synchronize()?;
+    assert_eq!(sum.read()?, [2 * FRESH; WORDS], "the reader ran before the writer");
+    Ok(())
+}
+
+/// The edge from `producer` to `consumer` that only the fixed twin has.
+fn edge(twin: Twin, producer: &Stream, consumer: &Stream, luck: &Luck) -> Result<()> {
+    match twin {
+        Buggy => luck.outlast(producer),
+        Fixed => consumer.wait_for(producer),
+    }
+}
+
+/// A side stream uses an input that the default stream is still writing.
+fn side_stream_ignores_legacy(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (legacy, side) = (device.legacy_stream(), device.stream()?);
+    check_handover(&device, &legacy, &side, |luck| edge(twin, &legacy, &side, luck))
+}
+
+/// The legacy stream waits for blocking streams only.
+fn legacy_ignores_side_stream(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (legacy, side) = (device.legacy_stream(), device.stream()?);
+    check_handover(&device, &side, &legacy, |luck| edge(twin, &side, &legacy, luck))
+}
+
+/// Work goes from a main stream to a side stream and back, with one edge each way.
+fn check_round_trip(fork: Twin, join: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (main, side, luck) = (device.stream()?, device.stream()?, Luck::new()?);
+    let (x, y) = (Buffer::filled(WORDS, STALE)?, Buffer::filled(WORDS, STALE)?);
+    main.fill(&x, FRESH)?;
+    edge(fork, &main, &side, &luck)?;
+    side.add(&y, &x, &x)?;
+    edge(join, &side, &main, &luck)?;
+    main.add(&y, &y, &y)?;
+    main.synchronize()?;
+    assert_eq!(y.read()?, [4 * FRESH; WORDS], "a stage ran before the one that feeds it");
+    Ok(())
+}
+
+/// The side stream starts without waiting for its input.
+fn missing_fork(twin: Twin) -> Result<()> {
+    check_round_trip(twin, Fixed)
+}
+
+/// The main stream goes on without waiting for the side stream's result.
+fn missing_join(twin: Twin) -> Result<()> {
+    check_round_trip(Fixed, twin)
+}
+
+/// A kernel needs two streams' results, and waits for the older one only.
+fn one_of_two_joins(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (left, right, main) = (device.stream()?, device.stream()?, device.stream()?);
+    let (a, b, luck) = (Buffer::filled(WORDS, STALE)?, Buffer::filled(WORDS, STALE)?, Luck::new()?);
+    left.fill(&a, FRESH)?;
+    right.fill(&b, FRESH)?;
+    main.wait_for(&left)?;
+    edge(twin, &right, &main, &luck)?;
+    main.add(&a, &a, &b)?;
+    main.synchronize()?;
+    assert_eq!(a.read()?, [2 * FRESH; WORDS], "the sum ran before one of its inputs");
+    Ok(())
+}
+
+/// A wait binds to the record before it, so one that comes first waits for nothing.
+fn wait_before_record(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (producer, consumer, written) = (device.stream()?, device.stream()?, Event::new()?);
+    check_handover(&device, &producer, &consumer, |luck| {
+        consumer.wait(&written)?;
+        producer.record(&written)?;
+        match twin {
+            Buggy => luck.outlast(&producer),
+            Fixed => consumer.wait(&written),
+        }
+    })
+}
+
+/// One stream clears a buffer and another fills it.
+fn writes_in_either_order(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (clearer, filler, luck) = (device.stream()?, device.stream()?, Luck::new()?);
+    let buffer = Buffer::filled(WORDS, STALE)?;
+    clearer.memset(&buffer, 0)?;
+    edge(twin, &clearer, &filler, &luck)?;
+    filler.fill(&buffer, FRESH)?;
+    // In the order of issue, as programs do it.
+    clearer.synchronize()?;
+    filler.synchronize()?;
+    assert_eq!(buffer.read()?, [FRESH; WORDS], "the buffer was cleared after it was filled");
+    Ok(())
+}
+
+/// A pipeline's reader waits for the writer, but the next write does not wait for the reader.
+fn input_overwritten_while_read(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (writer, reader, luck) = (device.stream()?, device.stream()?, Luck::new()?);
+    let (input, sum) = (Buffer::filled(WORDS, STALE)?, Buffer::filled(WORDS, 0)?);
+    writer.fill(&input, FRESH)?;
+    reader.wait_for(&writer)?;
+    reader.add(&sum, &input, &input)?;
+    edge(twin, &reader, &writer, &luck)?;
+    writer.fill(&input, FRESH + 1)?;
+    device.synchronize()?;
+    assert_eq!(sum.read()?, [2 * FRESH; WORDS], "the reader saw the next batch");
+    Ok(())
+}
