@@ -1,0 +1,42 @@
+"""Runs the benchmarks, and prints the tables of docs/performance.md.
+
+It measures the command that CUFAULT_BIN names, or else target/bundle/cufault.
+"""
+
+from __future__ import annotations
+
+import argparse
+import platform
+import re
+import tempfile
+from pathlib import Path
+
+import calls
+import real_gpu
+import startup
+from figures import print_table
+
+PARTS = {"calls": calls.measure, "startup": startup.measure, "gpu": real_gpu.measure}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all but gpu)"
+    )
+    parts = parser.parse_args().parts or [part for part in PARTS if part != "gpu"]
+    for part in parts:
+        if part not in PARTS:
+            parser.error(f"no part `{part}`: choose from {', '.join(PARTS)}")
+
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor = model[1] if model else platform.machine()
+    print(f"{processor}, {calls.CORES} cores, {' '.join(platform.libc_ver())}")
+    for part in parts:
+        print(f"\n## {part}\n")
+        with tempfile.TemporaryDirectory() as scratch:
+            print_table(PARTS[part](Path(scratch)))
+
+
+if __name__ == "__main__":
+    main()
