@@ -28,11 +28,9 @@ impl Library {
 /// The most parameters that any entry point has.
 const MAX_PARAMS: usize = 16;
 
-/// One entry point. Its text is a single string, because each pointer in this table is a
-/// relocation that every preloaded process pays for at start-up.
+/// One entry point. It holds no pointer, because each would be a relocation that every preloaded
+/// process pays for at start-up.
 struct Row {
-    /// `NAME\0PARAM:TYPE;PARAM:TYPE;`
-    text: &'static str,
     name_len: u8,
     base_len: u8,
     library: Library,
@@ -55,10 +53,10 @@ macro_rules! table {
     ($($index:literal $library:ident $name:ident $base:literal $since:literal
         ($($param:ident: $type:ty),*) -> $result:ty;)*) => {
         const COUNT: usize = [$($index),*].len();
+        const SPELLED: [&str; COUNT] = [$(concat!(
+            stringify!($name), "\0" $(, stringify!($param), ":", stringify!($type), ";")*
+        )),*];
         static TABLE: [Row; COUNT] = [$(Row {
-            text: concat!(
-                stringify!($name), "\0" $(, stringify!($param), ":", stringify!($type), ";")*
-            ),
             name_len: stringify!($name).len() as u8,
             base_len: $base,
             library: Library::$library,
@@ -68,6 +66,35 @@ macro_rules! table {
     };
 }
 with_symbols!(table);
+
+/// All rows' text in one buffer, and where each row starts. `stringify!` may or may not put a
+/// space after `*`; here there is none.
+const fn join() -> ([u8; TEXT_CAPACITY], [u32; COUNT + 1]) {
+    let (mut text, mut starts) = ([0; TEXT_CAPACITY], [0; COUNT + 1]);
+    let (mut row, mut end) = (0, 0);
+    while row < COUNT {
+        let mut rest = SPELLED[row].as_bytes();
+        while let [byte, tail @ ..] = rest {
+            if *byte != b' ' || text[end - 1] != b'*' {
+                text[end] = *byte;
+                end += 1;
+            }
+            rest = tail;
+        }
+        row += 1;
+        starts[row] = end as u32;
+    }
+    (text, starts)
+}
+
+const TEXT_CAPACITY: usize = COUNT * 100;
+const JOINED: ([u8; TEXT_CAPACITY], [u32; COUNT + 1]) = join();
+/// `NAME\0PARAM:TYPE;PARAM:TYPE;` for each row.
+static TEXT: &str = match str::from_utf8(&JOINED.0) {
+    Ok(text) => text,
+    Err(_) => panic!("names are ASCII"),
+};
+static STARTS: [u32; COUNT + 1] = JOINED.1;
 
 /// One exported entry point, such as `cuMemcpyHtoDAsync_v2_ptsz`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -134,19 +161,24 @@ impl Symbol {
         &TABLE[self.index()]
     }
 
+    const fn text(self) -> &'static str {
+        let through = TEXT.split_at(STARTS[self.index() + 1] as usize).0;
+        through.split_at(STARTS[self.index()] as usize).1
+    }
+
     /// Its exported name.
     pub const fn name(self) -> &'static str {
-        self.row().text.split_at(self.row().name_len as usize).0
+        self.text().split_at(self.row().name_len as usize).0
     }
 
     /// Its exported name, for `dlsym`.
     pub fn c_name(self) -> &'static CStr {
-        CStr::from_bytes_until_nul(self.row().text.as_bytes()).unwrap_or_default()
+        CStr::from_bytes_until_nul(self.text().as_bytes()).unwrap_or_default()
     }
 
     /// Its name without the version and per-thread suffixes.
     pub const fn base(self) -> &'static str {
-        self.row().text.split_at(self.row().base_len as usize).0
+        self.text().split_at(self.row().base_len as usize).0
     }
 
     /// The library that exports it.
@@ -167,7 +199,7 @@ impl Symbol {
     /// Its parameters, in order.
     pub fn params(self) -> impl Iterator<Item = Param> + Clone {
         let row = self.row();
-        let list = row.text[usize::from(row.name_len) + 1..].split_terminator(';');
+        let list = self.text()[usize::from(row.name_len) + 1..].split_terminator(';');
         list.zip(row.sizes).map(|(param, size)| {
             let (name, type_name) = param.split_once(':').unwrap_or((param, ""));
             Param { name, type_name, size: size.into() }

@@ -1,0 +1,43 @@
+//! Which parameters a call writes to: every `*mut` one, except those listed here.
+
+use super::signature::{Signature, integer_size};
+use super::{Out, among};
+use crate::Param;
+use crate::abi::Arg;
+
+/// Calls, and their `*mut` parameters that are only read. A copy's destination is among them: to
+/// leave it unwritten is the point of skipping the copy.
+#[rustfmt::skip]
+pub(super) static INPUTS: &[(&[&str], &[&str])] = &[
+    (&["cuLaunch*"], &["kernelParams", "extra", "userData", "launchParamsList"]),
+    (&["cuStreamAddCallback", "cuStreamBeginRecaptureToGraph"], &["userData"]),
+    (&["cuMemcpy*"], &["dstHost", "dsts", "srcs", "sizes", "attr", "attrs", "attrsIdxs", "op", "opList", "failIdx"]),
+    (&["cuMemFreeHost", "cuMemHostRegister", "cuMemHostUnregister"], &["p"]),
+    (&["cuMemPrefetchBatchAsync", "cuMemDiscard*"], &["dptrs", "sizes", "prefetchLocs", "prefetchLocIdxs"]),
+    (&["cuMemPoolSetAttribute"], &["value"]),
+    (&["cuMemSetMemPool"], &["location"]),
+    (&["cuMemMapArrayAsync"], &["mapInfoList"]),
+    (&["cuStreamBatchMemOp"], &["paramArray"]),
+    (&["cuStreamUpdateCaptureDependencies"], &["dependencies"]),
+    (&["cuGraphNodeSetParams", "cuGraphExecNodeSetParams"], &["nodeParams"]),
+    (&["cuGraphicsMapResources", "cuGraphicsUnmapResources"], &["resources"]),
+];
+
+fn outputs(signature: &Signature) -> impl Iterator<Item = &(Param, Option<Arg>)> {
+    let inputs = INPUTS.iter().find(|(calls, _)| among(signature.symbol, calls));
+    signature.params.iter().filter(move |(param, _)| {
+        param.type_name.starts_with("*mut ")
+            && !inputs.is_some_and(|row| row.1.contains(&param.name))
+    })
+}
+
+pub(super) fn first(signature: &Signature) -> Option<&'static str> {
+    outputs(signature).next().map(|(param, _)| param.name)
+}
+
+pub(super) fn first_integer(signature: &Signature) -> Option<(&'static str, Out)> {
+    outputs(signature).find_map(|&(param, pointer)| {
+        let size = integer_size(&param.type_name["*mut ".len()..])?;
+        Some((param.name, Out { pointer: pointer?, size }))
+    })
+}
