@@ -1,1 +1,29 @@
 //! What to do to a call: the fault language, seeded decisions and the journal.
+//!
+//! Nothing here calls the driver. The runner and the shim both build on it, and meet in the
+//! [`Journal`].
+
+mod counter;
+mod error;
+mod evidence;
+mod fault;
+mod frame;
+pub mod glob;
+pub mod journal;
+mod orders;
+mod profile;
+pub mod quantity;
+mod rule;
+pub mod seeded;
+pub mod suggest;
+pub mod variables;
+
+pub use counter::STRIPES;
+pub use error::ParseError;
+pub use evidence::*;
+pub use fault::*;
+pub use frame::{Frame, Place, Stack};
+pub use journal::Journal;
+pub use orders::{Hooks, Lazy, Orders, Watch, is_bookkeeping};
+pub use profile::Profile;
+pub use rule::{Circumstances, Rule, Standing};

@@ -1,0 +1,209 @@
+//! What the journal says happened.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cufault_api::{Lifetime, Resource, Symbol};
+use serde::{Deserialize, Serialize};
+
+use crate::Stack;
+
+/// Everything that the shim wrote down in some stretch of time, each list in the order written.
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    /// The programs that the shim was loaded into, and forked children that called the driver.
+    pub processes: Vec<Process>,
+    /// The faults that fired: one entry for each fault, process, test and phase.
+    pub firings: Vec<Firing>,
+    /// With `Watch::counts`, the calls made. A symbol has many entries; sum their counts.
+    pub calls: Vec<Call>,
+    /// With `Watch::sites`, one entry for each symbol, stack, process, test and phase.
+    pub sites: Vec<Site>,
+    /// With `Watch::timeline`, the first calls, and each fault's first firing after those.
+    pub spans: Vec<Span>,
+    /// The work that the lazy device held: one entry for each process, test and phase.
+    pub holds: Vec<Call>,
+    /// With `Watch::explain`, each piece of held work.
+    pub queued: Vec<Queued>,
+    /// With `Watch::explain`, each batch that was let run, in that order.
+    pub releases: Vec<Release>,
+    /// The gates that timed out.
+    pub expiries: Vec<Expiry>,
+    /// With `Watch::resources`, what was made and not released.
+    pub live: Vec<Live>,
+    /// What the shim could not do, in words for the user.
+    pub notes: Vec<String>,
+    /// How many sites, spans and the like there was no room for. Firings and counts are exact.
+    pub dropped: u64,
+    /// Whether the journal was overwritten or full, so that firings may be missing.
+    pub damaged: bool,
+}
+
+/// A program that the shim was loaded into. A process that calls `exec` has an entry for each.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Process {
+    /// Its id.
+    pub pid: u32,
+    /// Its parent's id.
+    pub parent: u32,
+    /// Its name as `/proc/PID/comm` gave it.
+    pub name: String,
+    /// Whether it called the driver or NVML, or looked one of their calls up.
+    pub used_driver: bool,
+}
+
+/// The part of a test that is running.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Phase {
+    /// Before, between or after pytest's tests.
+    Outside,
+    /// pytest's set-up.
+    Setup,
+    /// pytest's call.
+    Call,
+    /// pytest's tear-down.
+    Teardown,
+    /// Any time in a test that has no phases.
+    #[default]
+    Whole,
+}
+
+impl Phase {
+    /// The phase with this number, as `cufault_test` takes it.
+    pub fn numbered(number: u64) -> Option<Self> {
+        let all = [Self::Outside, Self::Setup, Self::Call, Self::Teardown, Self::Whole];
+        all.get(usize::try_from(number).ok()?).copied()
+    }
+}
+
+/// A stream, as a fault's `stream=` names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum StreamName {
+    /// The legacy default stream.
+    Legacy,
+    /// A thread's own default stream.
+    PerThread,
+    /// The Nth that the process created, from 1; 0 if its creation was not seen.
+    Created(u32),
+}
+
+impl fmt::Display for StreamName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Legacy => f.write_str("the default stream"),
+            Self::PerThread => f.write_str("the per-thread stream"),
+            Self::Created(0) => f.write_str("a created stream"),
+            Self::Created(number) => write!(f, "stream {number}"),
+        }
+    }
+}
+
+/// A call, and how many like it there were.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// The process.
+    pub pid: u32,
+    /// The thread; equal to `pid` for the main one.
+    pub thread: u32,
+    /// The running test.
+    pub test: Option<Arc<str>>,
+    /// Its phase.
+    pub phase: Phase,
+    /// What was called.
+    pub symbol: Symbol,
+    /// When, on the monotonic clock that all processes share.
+    pub at: Duration,
+    /// From where; empty where stacks are not taken.
+    pub stack: Stack,
+    /// How many calls this entry stands for. The other fields are those of the first.
+    pub count: u64,
+}
+
+/// A fault that fired.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Firing {
+    /// The calls that it fired on.
+    pub call: Call,
+    /// The fault, as it displays.
+    pub fault: String,
+    /// How many of the firings provably changed nothing.
+    pub inert: u64,
+}
+
+/// Calls from one stack.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Site {
+    /// The calls.
+    pub call: Call,
+    /// Which of the watched calls of its process, test and phase the first was, from 1.
+    pub first: u64,
+}
+
+/// One call on the timeline.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// The call.
+    pub call: Call,
+    /// How long it took; none if it never returned.
+    pub duration: Option<Duration>,
+    /// Its stream.
+    pub stream: Option<StreamName>,
+    /// What it returned.
+    pub result: u32,
+    /// The first fault that matched it.
+    pub fault: Option<String>,
+}
+
+/// Work that the lazy device held.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Queued {
+    /// The call that queued it.
+    pub call: Call,
+    /// The batch that it joined: the work behind one gate. Unique within the process.
+    pub batch: u64,
+    /// Its stream.
+    pub stream: StreamName,
+    /// The kernel, for a launch.
+    pub kernel: Option<String>,
+}
+
+/// A batch that the lazy device let run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Release {
+    /// The call that released it.
+    pub call: Call,
+    /// The batch.
+    pub batch: u64,
+}
+
+/// A gate that opened because its bound passed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Expiry {
+    /// The first work behind it, with the time of the expiry.
+    pub call: Call,
+    /// The batch.
+    pub batch: u64,
+    /// The driver call that the host was in. That is a wait which is not modelled; with none, the
+    /// host was busy or waited by other means.
+    pub during: Option<Symbol>,
+}
+
+/// Resources from one stack that were not released.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Live {
+    /// The call that made them; its count is how many are left.
+    pub call: Call,
+    /// Their bytes, for memory.
+    pub bytes: u64,
+}
+
+impl Live {
+    /// What they are.
+    pub fn resource(&self) -> Option<Resource> {
+        match self.call.symbol.meaning().lifetime? {
+            Lifetime::Make(resource, _) | Lifetime::MakeAt(resource, ..) => Some(resource),
+            Lifetime::Release(..) => None,
+        }
+    }
+}

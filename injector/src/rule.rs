@@ -1,0 +1,144 @@
+//! Decides whether a fault fires on a call.
+
+use crate::counter::{Counter, NEVER};
+use crate::{
+    Action, Bounds, Fault, Phase, PhaseFilter, Place, ProcessFilter, StreamFilter, StreamName,
+    ThreadFilter, glob, seeded,
+};
+
+/// What the filters ask about one call. Answers may be costly, so they are asked for lazily.
+pub trait Circumstances {
+    /// A number that this thread keeps, and that other threads tend not to share.
+    fn stripe(&self) -> usize;
+    /// How many bytes it allocates, copies or sets.
+    fn size(&self) -> Option<u64>;
+    /// Its stream.
+    fn stream(&self) -> Option<StreamName>;
+    /// Whether it launches a kernel whose name fits `pattern`.
+    fn launches(&self, pattern: &str) -> bool;
+    /// Whether it is made in the process's first thread.
+    fn in_main_thread(&self) -> bool;
+    /// Whether `place` is on its stack.
+    fn comes_from(&self, place: &Place) -> bool;
+    /// Whether `action` would break a capture here.
+    fn would_break_capture(&self, action: &Action) -> bool;
+}
+
+/// Where a process stands: what the filters ask that is the same for all its calls.
+#[derive(Clone, Copy, Debug)]
+pub struct Standing<'a> {
+    /// The running test.
+    pub test: Option<&'a str>,
+    /// Its phase.
+    pub phase: Phase,
+    /// 0 for the parent, N for the Nth child to call the driver.
+    pub rank: u32,
+}
+
+impl Standing<'_> {
+    /// Whether `fault` can fire here at all.
+    pub fn admits(&self, fault: &Fault, default_phase: PhaseFilter) -> bool {
+        let filters = &fault.filters;
+        let phase = match fault.action {
+            Action::Hide => PhaseFilter::Any,
+            _ => filters.phase.unwrap_or(default_phase),
+        };
+        let in_phase = match phase {
+            PhaseFilter::Setup => self.phase == Phase::Setup,
+            PhaseFilter::Call => matches!(self.phase, Phase::Call | Phase::Whole),
+            PhaseFilter::Teardown => self.phase == Phase::Teardown,
+            PhaseFilter::Any => true,
+        };
+        let in_process = filters.process.is_none_or(|process| match process {
+            ProcessFilter::Parent => self.rank == 0,
+            ProcessFilter::Child => self.rank > 0,
+            ProcessFilter::Nth(rank) => self.rank == rank,
+        });
+        // pytest's ids hold brackets and may hold wildcards, so an id always selects itself.
+        let in_test = filters.test.as_deref().is_none_or(|pattern| {
+            self.test.is_some_and(|test| pattern == test || glob::matches(pattern, test))
+        });
+        in_phase && in_process && in_test
+    }
+}
+
+/// A fault with its counts, in one process and one test.
+pub struct Rule<'a> {
+    /// The fault.
+    pub fault: &'a Fault,
+    key: u64,
+    /// Whether any filter looks at the call itself.
+    particular: bool,
+    chance: Counter,
+    nth: Counter,
+}
+
+/// How far `p` looks ahead for the next ticket that fires.
+const LOOK_AHEAD: u64 = 4096;
+
+impl<'a> Rule<'a> {
+    /// A rule that has seen no call.
+    pub fn new(fault: &'a Fault, seed: u64) -> Self {
+        // Filters stay out of the key, so that a replay narrowed to one test fires as before.
+        let identity = format!("{}:{}", fault.calls.to_ascii_lowercase(), fault.action);
+        let filters = &fault.filters;
+        Self {
+            fault,
+            key: seeded::mix_bytes(seed, identity.as_bytes()),
+            particular: filters.size.is_some()
+                || filters.stream.is_some()
+                || filters.kernel.is_some()
+                || filters.thread.is_some()
+                || !filters.places.is_empty()
+                || fault.action.spares_captures(),
+            chance: Counter::default(),
+            nth: Counter::default(),
+        }
+    }
+
+    /// Counts a call that the fault names. If the fault fires, returns random bits that are a
+    /// pure function of the seed, the fault and the count.
+    #[inline]
+    pub fn fires(&self, call: &impl Circumstances) -> Option<u64> {
+        if self.particular && !self.passes(call) {
+            return None;
+        }
+        let filters = &self.fault.filters;
+        if let Some(p) = filters.p {
+            self.chance.tick(call.stripe(), |from| self.next_by_chance(p, from))?;
+        }
+        let Bounds { first, last } = filters.nth.unwrap_or(Bounds { first: 1, last: NEVER });
+        let ticket = self
+            .nth
+            .tick(call.stripe(), |from| if from > last { NEVER } else { from.max(first) })?;
+        Some(seeded::mix(!self.key, ticket))
+    }
+
+    fn next_by_chance(&self, p: f64, from: u64) -> u64 {
+        let threshold = (p * (1u64 << 53) as f64) as u64;
+        if threshold == 0 {
+            return NEVER;
+        }
+        let horizon = from + LOOK_AHEAD;
+        (from..horizon)
+            .find(|&ticket| seeded::mix(self.key, ticket) >> 11 < threshold)
+            .unwrap_or(horizon)
+    }
+
+    #[inline(never)]
+    fn passes(&self, call: &impl Circumstances) -> bool {
+        let Fault { filters, action, .. } = self.fault;
+        let on_stream = |wanted| match (wanted, call.stream()) {
+            (StreamFilter::Default, Some(StreamName::Legacy | StreamName::PerThread)) => true,
+            (StreamFilter::Other, Some(StreamName::Created(_))) => true,
+            (StreamFilter::Created(wanted), Some(StreamName::Created(number))) => wanted == number,
+            _ => false,
+        };
+        filters.size.is_none_or(|size| call.size().is_some_and(|bytes| size.contains(bytes)))
+            && filters.stream.is_none_or(on_stream)
+            && filters.thread.is_none_or(|t| call.in_main_thread() == (t == ThreadFilter::Main))
+            && filters.kernel.as_deref().is_none_or(|pattern| call.launches(pattern))
+            && !(action.spares_captures() && call.would_break_capture(action))
+            && filters.places.iter().all(|place| call.comes_from(place))
+    }
+}

@@ -1,0 +1,21 @@
+//! The environment variables that the shim reads.
+
+/// Faults, joined by `;`.
+pub const FAULTS: &str = "CUFAULT";
+/// The seed.
+pub const SEED: &str = "CUFAULT_SEED";
+/// `1`, or a bound: turns the lazy device on.
+pub const LAZY: &str = "CUFAULT_LAZY";
+/// How small the device looks.
+pub const MEMORY_LIMIT: &str = "CUFAULT_MEMORY_LIMIT";
+/// Calls to hook from the start, so that faults can be added later.
+pub const HOOK: &str = "CUFAULT_HOOK";
+/// `1` prints each firing to standard error.
+pub const LOG: &str = "CUFAULT_LOG";
+/// Where the runner's journal is. With it, the orders come from there, not from the variables above.
+pub const JOURNAL: &str = "CUFAULT_JOURNAL";
+/// Which test-running process this one descends from.
+pub const SCOPE: &str = "CUFAULT_SCOPE";
+
+/// All of them.
+pub const ALL: [&str; 8] = [FAULTS, SEED, LAZY, MEMORY_LIMIT, HOOK, LOG, JOURNAL, SCOPE];
