@@ -1,1 +1,21 @@
 //! Call stacks: capturing native and Python frames, and naming their source.
+//!
+//! The shim uses [`capture`] and [`on_stack`], inside hooks. The runner uses [`Symbolizer`] and
+//! [`Sites`]. Both read source positions through the same code, so a filter that the runner
+//! writes for a site selects that site in the shim.
+
+mod binary;
+mod capture;
+mod function;
+mod own_code;
+mod path;
+mod place;
+mod site;
+mod spares;
+mod symbolizer;
+
+pub use capture::{capture, python_unsupported};
+pub use own_code::OwnCode;
+pub use place::on_stack;
+pub use site::{Site, Sites};
+pub use symbolizer::{Location, Position, Symbolizer};

@@ -1,0 +1,193 @@
+//! Call sites: where in the user's own code a stack comes from.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{fmt, fs};
+
+use cufault_injector::{Frame, Place, Stack};
+
+use crate::symbolizer::{Location, Position, Symbolizer, Symbols};
+use crate::{OwnCode, path};
+
+/// A call in the user's own code, and as many of its own callers as were asked for.
+///
+/// Paths under the project's folder are relative to it, so a site is the same in every checkout.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Site {
+    /// Where the call is.
+    pub position: Position,
+    /// Its callers, innermost first.
+    pub callers: Vec<Position>,
+}
+
+impl Site {
+    fn positions(&self) -> impl Iterator<Item = &Position> {
+        [&self.position].into_iter().chain(&self.callers)
+    }
+}
+
+/// `pkg/buffer.py:88`, or with a caller `pkg/buffer.py:88 < pkg/pool.py:12`.
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.position.fmt(f)?;
+        self.callers.iter().try_for_each(|caller| write!(f, " < {caller}"))
+    }
+}
+
+/// One location of a frame.
+struct Level {
+    /// As sites show it.
+    shown: Arc<Position>,
+    own: bool,
+}
+
+/// Finds the sites of stacks, and the filters that select them again.
+pub struct Sites {
+    own: OwnCode,
+    callers: usize,
+    symbolizer: Symbolizer,
+    frames: HashMap<Arc<Frame>, Vec<Level>>,
+    /// For each position as shown: the paths that were recorded for it, and a frame there.
+    recorded: BTreeMap<Position, (BTreeSet<String>, Arc<Frame>)>,
+    /// The recorded paths of all positions that share a file name and a line or address.
+    namesakes: BTreeMap<Position, BTreeSet<String>>,
+    /// For each site: every position that could be a site, on any of its stacks.
+    passed: BTreeMap<Site, BTreeSet<Arc<Position>>>,
+}
+
+impl Sites {
+    /// Sites in `own`, each split by up to `callers` of its own callers.
+    pub fn new(own: OwnCode, callers: usize) -> Self {
+        Self {
+            own,
+            callers,
+            symbolizer: Symbolizer::default(),
+            frames: HashMap::new(),
+            recorded: BTreeMap::new(),
+            namesakes: BTreeMap::new(),
+            passed: BTreeMap::new(),
+        }
+    }
+
+    /// The innermost call in the user's own code, if the stack has one.
+    pub fn own(&mut self, stack: &Stack) -> Option<Site> {
+        self.innermost(stack, true)
+    }
+
+    /// As [`Self::own`], or else the innermost call, whoever made it.
+    pub fn nearest(&mut self, stack: &Stack) -> Option<Site> {
+        self.own(stack).or_else(|| self.innermost(stack, false))
+    }
+
+    /// Every location on a stack, innermost first, with paths as sites show them.
+    pub fn locations(&mut self, stack: &Stack) -> Vec<Location> {
+        stack.iter().flat_map(|frame| self.locate(frame)).collect()
+    }
+
+    /// The function that a site is in.
+    pub fn function(&mut self, site: &Site) -> Option<String> {
+        let frame = self.recorded.get(&site.position)?.1.clone();
+        self.locate(&frame).into_iter().find(|found| found.position == site.position)?.function
+    }
+
+    /// The site's source file on this machine, and its line.
+    pub fn source(&self, site: &Site) -> Option<(PathBuf, u32)> {
+        let Position::Source { file, line } = &site.position else { return None };
+        Some((self.own.resolve(file), *line))
+    }
+
+    /// The site's line of source, trimmed.
+    pub fn source_line(&self, site: &Site) -> Option<String> {
+        let (file, line) = self.source(site).filter(|(file, _)| file.is_file())?;
+        let text = fs::read(file).ok()?;
+        let line = text.split(|byte| *byte == b'\n').nth(line.checked_sub(1)? as usize)?;
+        Some(String::from_utf8_lossy(line).trim().to_owned())
+    }
+
+    /// The `at=` filters that together select a site and no other: one for the call, one for each
+    /// caller, and a negated one for each other site that is reached through the same lines.
+    ///
+    /// Ask once every stack has been seen. A path is made longer where it would otherwise also
+    /// name another file on those stacks.
+    pub fn places(&self, site: &Site) -> Vec<Place> {
+        let on_the_way = |position| self.passed.get(site).is_some_and(|own| own.contains(position));
+        let others: BTreeSet<&Position> = (self.passed.iter())
+            .filter(|(_, passed)| site.positions().all(|position| passed.contains(position)))
+            .filter_map(|(other, _)| other.positions().find(|position| !on_the_way(*position)))
+            .collect();
+        let wanted = site.positions().map(|position| self.place("", position));
+        wanted.chain(others.into_iter().map(|position| self.place("!", position))).collect()
+    }
+
+    fn place(&self, prefix: &str, position: &Position) -> Place {
+        match position.with_path(&format!("{prefix}{}", self.pattern(position))) {
+            Position::Source { file, line } => Place::At { file, line: Some(line) },
+            binary => Place::At { file: binary.to_string(), line: None },
+        }
+    }
+
+    /// The shortest ending of the recorded path that names no other file, and is no shorter than
+    /// the path shown where that is an ending too.
+    fn pattern<'a>(&'a self, position: &'a Position) -> &'a str {
+        let shown = position.path();
+        let Some((recorded, _)) = self.recorded.get(position) else { return shown };
+        let Some(first) = recorded.first() else { return shown };
+        let names_all = |pattern: &&str| recorded.iter().all(|file| path::names(pattern, file));
+        let least = if names_all(&shown) && !shown.starts_with('/') { shown.len() } else { 0 };
+        let namesakes = self.namesakes.get(&position.with_path(path::file_name(first)));
+        let others = || namesakes.into_iter().flatten().filter(|file| !recorded.contains(*file));
+        let fitting = || path::endings(first).filter(|end| end.len() >= least).filter(names_all);
+        fitting()
+            .find(|ending| !others().any(|other| path::names(ending, other)))
+            .or_else(|| fitting().last())
+            .unwrap_or(first)
+    }
+
+    fn innermost(&mut self, stack: &Stack, only_own: bool) -> Option<Site> {
+        stack.iter().for_each(|frame| self.learn(frame));
+        let levels = stack.iter().filter_map(|frame| self.frames.get(frame)).flatten();
+        let positions = levels.filter(|level| level.own || !only_own).map(|level| &level.shown);
+        let mut site =
+            Site { position: Position::clone(positions.clone().next()?), callers: Vec::new() };
+        for caller in positions.clone() {
+            // Filters can't tell one depth of a recursion from another.
+            if site.callers.len() < self.callers && site.positions().all(|seen| *seen != **caller) {
+                site.callers.push(Position::clone(caller));
+            }
+        }
+        self.passed.entry(site.clone()).or_default().extend(positions.cloned());
+        Some(site)
+    }
+
+    fn learn(&mut self, frame: &Arc<Frame>) {
+        if self.frames.contains_key(frame) {
+            return;
+        }
+        let module = match &**frame {
+            Frame::Native { module, .. } => Some(module.as_str()),
+            Frame::Python { .. } => None,
+        };
+        let mut levels = Vec::new();
+        for Location { position, .. } in self.symbolizer.locate_with(frame, Symbols::Skip) {
+            let file = position.path();
+            let shown = self.shown(&position);
+            let new = || (BTreeSet::new(), frame.clone());
+            self.recorded.entry(shown.clone()).or_insert_with(new).0.insert(file.to_owned());
+            let name = position.with_path(path::file_name(file));
+            self.namesakes.entry(name).or_default().insert(file.to_owned());
+            levels.push(Level { shown: Arc::new(shown), own: self.own.holds(file, module) });
+        }
+        self.frames.insert(frame.clone(), levels);
+    }
+
+    fn locate(&mut self, frame: &Frame) -> Vec<Location> {
+        let locations = self.symbolizer.locate(frame).into_iter();
+        locations.map(|found| Location { position: self.shown(&found.position), ..found }).collect()
+    }
+
+    fn shown(&self, position: &Position) -> Position {
+        let relative = self.own.relative(position.path());
+        relative.map_or_else(|| position.clone(), |relative| position.with_path(&relative))
+    }
+}
