@@ -4,6 +4,7 @@
 //! [`Journal`].
 
 mod counter;
+pub mod cufaultinj;
 mod error;
 mod evidence;
 mod fault;
