@@ -1,0 +1,83 @@
+//! JUnit XML, valid under Jenkins's `junit-10.xsd`: a suite for each case, a test for each result.
+//! It has a failure or an error exactly when the report is not green.
+
+use std::io::{self, Write};
+
+use askama::Template;
+
+use super::{Kind, Report, Row, Tested, Verdict, visible};
+
+#[derive(Template)]
+#[template(path = "junit.xml")]
+struct Suites<'a> {
+    report: &'a Report,
+    suites: Vec<Suite<'a>>,
+}
+
+struct Suite<'a> {
+    name: String,
+    tests: Vec<(&'a Row, Grade)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Grade {
+    Passed,
+    Failed,
+    Skipped,
+}
+
+/// Writes the report.
+pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let suites = report.cases().iter().map(|case| Suite::new(case, report.kind)).collect();
+    Suites { report, suites }.write_into(out)
+}
+
+impl Suites<'_> {
+    fn errors(&self) -> usize {
+        self.report.caveat().iter().count()
+    }
+
+    fn failures(&self) -> usize {
+        self.suites.iter().map(|suite| suite.count(Grade::Failed)).sum()
+    }
+
+    fn seconds(&self) -> String {
+        seconds(&self.report.results)
+    }
+}
+
+impl<'a> Suite<'a> {
+    fn new(case: &Tested<'a>, kind: Kind) -> Self {
+        // One test's catch makes up for the others' misses.
+        let excused = kind == Kind::Mutate && case.is_green();
+        let grade = |row: &Row| match row.verdict {
+            Some(_) if !row.green && !excused => Grade::Failed,
+            Some(verdict) if row.green && !row.accepted && verdict != Verdict::Inert => {
+                Grade::Passed
+            }
+            _ => Grade::Skipped,
+        };
+        let tests = case.results.iter().map(|&row| (row, grade(row))).collect();
+        Self { name: visible::line(&case.witness().case), tests }
+    }
+
+    fn count(&self, grade: Grade) -> usize {
+        self.tests.iter().filter(|test| test.1 == grade).count()
+    }
+
+    fn seconds(&self) -> String {
+        seconds(self.tests.iter().map(|test| test.0))
+    }
+}
+
+fn seconds<'a>(rows: impl IntoIterator<Item = &'a Row>) -> String {
+    format!("{:.3}", rows.into_iter().fold(0.0, |sum, row| sum + row.seconds.clamp(0.0, 1e9)))
+}
+
+fn body(row: &Row) -> String {
+    format!("{}\nreplay: {}", row.details(), visible::block(&row.replay))
+}
+
+fn time(row: &Row) -> String {
+    seconds([row])
+}

@@ -1,0 +1,48 @@
+// One result in full, for the side panel, and one problem in brief, for the list.
+
+function trialView(result) {
+  const fired = counted(result.fired, "time") + (result.site ? `, first at ${result.site}` : "");
+  const outcome = `${result.outcome} in ${result.phase}${result.crashed ? ", crashed" : ""}`;
+  const facts = [
+    ["Test", oneLine(result.test)],
+    ["Case", oneLine(result.case)],
+    ["Faults", faultsText(result)],
+    ["Fired", fired],
+    ["Expected", result.expect],
+    ["Outcome", `${outcome}, after ${duration(Math.round(result.seconds * 1e9))}`],
+    ["Expired", result.expired > 0 && counted(result.expired, "gate")],
+    ["Reason", result.reason],
+    ...(result.leaks ?? []).map((leak) => ["Leaked", leakText(leak)]),
+  ].filter(([, value]) => value);
+  const part = (title, node) => (node ? [element("h3", {}, title), node] : []);
+  const lines = result.explanation?.map((line) => element("li", {}, line));
+  return [
+    element("h2", {}, mark(result), ` ${verdictText(result)}`),
+    element("p.note", {}, legend.get(result.verdict)?.meaning),
+    element("dl", {}, facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)])),
+    ...part("Message", result.message && element("pre.message", {}, result.message)),
+    ...part("Explanation", lines && element("ul", {}, lines)),
+    ...part("Timeline", result.timeline && timelineView(result.timeline)),
+    ...part("Source", result.mutant?.source && excerpt(result.mutant.source)),
+    ...part("Replay", result.replay && replayLine(result.replay)),
+  ];
+}
+
+function leakText({ count, resource, bytes, site }) {
+  return `${count} × ${resource}${bytes ? ` (${bytes} bytes)` : ""}${site ? ` from ${site}` : ""}`;
+}
+
+function problemCard(result, select) {
+  const { fate, results } = result.group;
+  const others = fate && results.length > 1 ? ` and ${counted(results.length - 1, "other test")}` : "";
+  const open = element("button.link", { type: "button", onclick: () => select(result) }, oneLine(result.test));
+  const word = fate && !result.stale ? fate : verdictText(result);
+  return element(
+    "article",
+    {},
+    element("h3", {}, mark(result), element("b", {}, word), element("code", {}, oneLine(result.case))),
+    result.mutant?.source && excerpt(result.mutant.source),
+    element("p", {}, fate ? "Reached by " : "", open, others),
+    result.replay && replayLine(result.replay),
+  );
+}
