@@ -61,7 +61,9 @@ def _one_call(program: Path) -> Iterator[Figure]:
             for filter in ("nth", "p"):
                 name = f"A named call that `{filter}` lets pass, {where}"
                 yield Figure(name, "ns", ns["bare"], ns[filter], Compare.ADDED, 10)
-            yield Figure(f"A traced call, {where}", "ns", ns["bare"], ns["trace"], Compare.ADDED, 25)
+            yield Figure(
+                f"A traced call, {where}", "ns", ns["bare"], ns["trace"], Compare.ADDED, 25
+            )
 
 
 def _more_threads_and_faults(program: Path) -> Iterator[Figure]:

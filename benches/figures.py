@@ -81,6 +81,8 @@ def _short(value: float) -> str:
 
 def print_table(figures: Iterable[Figure]) -> None:
     """Prints Markdown, each row as soon as it is measured."""
-    print("| Figure | Baseline | Measured | Median (quartiles) | Target |", "|---" * 5 + "|", sep="\n")
+    print(
+        "| Figure | Baseline | Measured | Median (quartiles) | Target |", "|---" * 5 + "|", sep="\n"
+    )
     for figure in figures:
         print("|", " | ".join(figure.cells()), "|", flush=True)

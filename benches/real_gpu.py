@@ -31,14 +31,20 @@ def measure(scratch: Path) -> Iterator[Figure]:
 
 def _against_cupti(scratch: Path) -> Iterator[Figure]:
     counter = CuptiCounter(scratch)
-    variants = {"bare": Variant(), "trace": under("trace"), "cupti": Variant((), counter.environment)}
+    variants = {
+        "bare": Variant(),
+        "trace": under("trace"),
+        "cupti": Variant((), counter.environment),
+    }
     with contest([event_queries(scratch)], variants, copies=3) as running:
         ns = running.rounds("dlsym 1 50000", 15)
     if not counter.counts()["cuEventQuery"]:
         raise RuntimeError("CUPTI counted nothing")
 
     yield Figure("`cuEventQuery`, traced", "ns", ns["bare"], ns["trace"], Compare.ADDED, 25)
-    cupti = Figure("... with a counting CUPTI callback", "ns", ns["bare"], ns["cupti"], Compare.ADDED)
+    cupti = Figure(
+        "... with a counting CUPTI callback", "ns", ns["bare"], ns["cupti"], Compare.ADDED
+    )
     yield cupti
     ours = [traced - bare for bare, traced in zip(ns["bare"], ns["trace"])]
     name = "What `trace` adds against what CUPTI adds"

@@ -1,4 +1,4 @@
-"""What a process that never calls the driver pays, and what the runner takes to start and to grow."""
+"""What a process that never calls the driver pays, and how the runner starts and grows."""
 
 from __future__ import annotations
 
@@ -55,7 +55,8 @@ def measure(scratch: Path) -> Iterator[Figure]:
 
     for what, field in (("resident", "Rss:"), ("unshared", "Anonymous:")):
         mb = interleave(
-            {"bare": partial(_megabytes, [field], {}), "shim": partial(_megabytes, [field], shim)}, 25
+            {"bare": partial(_megabytes, [field], {}), "shim": partial(_megabytes, [field], shim)},
+            25,
         )
         name = f"The {what} memory of `cat` with the shim"
         yield Figure(name, "MB", mb["bare"], mb["shim"], Compare.ADDED, 1)

@@ -1,6 +1,8 @@
 //! The project's own commands, run as `cargo xtask COMMAND`.
 
+mod bench;
 mod build;
+mod bundle;
 mod lint;
 mod packages;
 mod regenerate;
@@ -21,6 +23,10 @@ enum Task {
     Test(test::Args),
     /// Run rustfmt, clippy, ruff and mypy
     Lint,
+    /// Measure a release build, each figure beside its baseline
+    Bench(bench::Args),
+    /// Build what tests/gpu and the benchmarks need on a machine with no Rust
+    Bundle(bundle::Args),
     /// Regenerate api/src/generated and the kernels' PTX from NVIDIA's packages
     Regenerate,
 }
@@ -32,6 +38,8 @@ fn main() -> Result<()> {
     match task {
         Task::Test(args) => test::run(&sh, &args),
         Task::Lint => lint::run(&sh),
+        Task::Bench(args) => bench::run(&sh, &args),
+        Task::Bundle(args) => bundle::run(&sh, &args),
         Task::Regenerate => regenerate::run(&sh),
     }
 }

@@ -15,6 +15,12 @@ pub const FOR_TESTS: &[Package] = &[
     ("gcc", "cc"),
     ("g++", "c++"),
     ("git", "git"),
+    // Bystanders that must not notice the shim.
+    ("default-jdk-headless", "javac"),
+    ("golang-go", "go"),
+    ("nodejs", "node"),
+    ("libjemalloc2", "/usr/lib/{multiarch}/libjemalloc.so.2"),
+    ("libfaketime", "/usr/lib/{multiarch}/faketime/libfaketime.so.1"),
     // The HTML report is tested in a browser, and the mutation report's schema is an npm package.
     ("chromium", "chromium"),
     ("npm", "npm"),
