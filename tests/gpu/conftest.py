@@ -1,0 +1,41 @@
+"""The tests that need a real GPU. README.md beside this file says how to run them."""
+
+import os
+from pathlib import Path
+
+import pytest
+from command import Cufault
+from toolchain import ROOT
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--bundle",
+        type=Path,
+        default=ROOT / "target" / "bundle",
+        help="the folder that `cargo xtask bundle` made (default: target/bundle)",
+    )
+    parser.addoption(
+        "--cuda-core",
+        type=Path,
+        help="a checkout of cuda-python that matches the installed cuda.core",
+    )
+
+
+@pytest.fixture
+def bundled(request):
+    """Finds a program of the bundle."""
+
+    def find(name):
+        path = request.config.getoption("bundle").resolve() / name
+        if not path.exists():
+            pytest.fail(f"no {path}: run `cargo xtask bundle`, or give --bundle", pytrace=False)
+        return path
+
+    return find
+
+
+@pytest.fixture
+def cufault(bundled, tmp_path):
+    """The command under test: the bundle's, unless CUFAULT_BIN names another."""
+    return Cufault(Path(os.environ.get("CUFAULT_BIN") or bundled("cufault")).resolve(), tmp_path)

@@ -1,0 +1,35 @@
+"""The lazy device never deadlocks. tests/cli runs the same fixture on the simulator."""
+
+import pytest
+from command import PTX
+from toolchain import ROOT, build
+
+
+@pytest.fixture
+def expired_gates(cufault, tmp_path):
+    """Runs the fixture under the lazy device, and returns how many gates expired."""
+    source = ROOT / "tests" / "fixtures" / "leaves_work_held.c"
+    # The simulator only stands in at link time: it has the real driver's SONAME.
+    program = build(source, tmp_path / source.stem, "-L", cufault.locate("sim"), "-lcuda")
+
+    def run_it(way, bound, **env):
+        run = cufault("run", f"--lazy={bound}", "--", program, PTX, way, env=env)
+        assert run.output() == "finished"
+        assert run.result["fired"] > 0, "no work was held"
+        return run.result["expired"]
+
+    return run_it
+
+
+@pytest.mark.parametrize("way", ["launches", "exit", "fork", "destroy", "reset", "streams"])
+def test_no_gate_has_to_expire(expired_gates, way):
+    assert expired_gates(way, "5s") == 0
+
+
+def test_a_host_that_spins_on_mapped_memory_is_freed_by_the_bound(expired_gates):
+    assert expired_gates("spin", "200ms") == 1
+
+
+@pytest.mark.parametrize("way", ["launches", "streams"])
+def test_one_hardware_queue(expired_gates, way):
+    print("expired", expired_gates(way, "200ms", CUDA_DEVICE_MAX_CONNECTIONS="1"))
