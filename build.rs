@@ -1,6 +1,7 @@
 //! Builds the shim and the simulated driver, so that the command can embed them.
 
 use std::env;
+use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -41,13 +42,18 @@ fn main() {
     assert!(status.success(), "building the shim and the simulated driver failed");
 
     let built = target_dir.join(target).join(profile);
-    announce("CUFAULT_SHIM_LIBRARY", &built.join("libcufault_shim.so"));
-    announce("CUFAULT_SIM_LIBRARY", &built.join("libcufault_sim.so"));
+    announce("CUFAULT_SHIM", &built.join("libcufault_shim.so"));
+    announce("CUFAULT_SIM", &built.join("libcufault_sim.so"));
     for source in SOURCES {
         println!("cargo::rerun-if-changed={source}");
     }
 }
 
+/// The digest names the folder that the library is unpacked into. Taking it here keeps megabytes
+/// of hashing out of every start.
 fn announce(name: &str, library: &Path) {
-    println!("cargo::rustc-env={name}={}", library.display());
+    let mut digest = DefaultHasher::new();
+    digest.write(&std::fs::read(library).expect("the library was built"));
+    println!("cargo::rustc-env={name}_LIBRARY={}", library.display());
+    println!("cargo::rustc-env={name}_DIGEST={:016x}", digest.finish());
 }

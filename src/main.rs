@@ -1,5 +1,31 @@
 //! The `cufault` command.
 
+mod campaign;
+mod cli;
+mod command;
+mod engine;
+mod error;
+mod framework;
+mod host;
+mod injection;
+mod interrupt;
+mod libraries;
+mod options;
+mod process;
 mod report;
+mod shell;
+mod terminal;
+mod text;
 
-fn main() {}
+use std::env;
+use std::process::ExitCode;
+
+use process::keeper;
+
+fn main() -> ExitCode {
+    if env::args_os().nth(1).is_some_and(|first| first == keeper::SUBCOMMAND) {
+        return keeper::main(env::args_os().skip(1))
+            .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    ExitCode::from(cli::main(env::args_os().collect()))
+}

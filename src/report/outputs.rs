@@ -78,6 +78,16 @@ impl Outputs {
         Ok(())
     }
 
+    /// Whether any report was asked for.
+    pub fn wants_any(&self) -> bool {
+        self.github || self.files().next().is_some()
+    }
+
+    /// Whether a report goes to standard output.
+    pub fn takes_stdout(&self) -> bool {
+        self.files().any(|(path, _)| matches!(Target::of(path), Ok(Target::Stdout)))
+    }
+
     /// Whether a format that shows timelines was asked for.
     pub fn wants_timeline(&self) -> bool {
         self.html.is_some() || self.perfetto.is_some()

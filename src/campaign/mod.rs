@@ -1,0 +1,168 @@
+//! What `matrix`, `mutate`, `shake` and `sweep` share around their trials: sharding, parallel
+//! jobs, progress, and a report that survives an interruption and can be resumed.
+
+mod ledger;
+pub mod shard;
+
+use std::collections::HashSet;
+use std::sync::Mutex;
+
+use crate::engine::{Engine, Slot, Trial, lock};
+use crate::error::{Context, Error, Result};
+use crate::report::{Kind, Outputs, Report, Row, Shard, counted};
+use crate::terminal::{self, Progress};
+use crate::text;
+use ledger::Ledger;
+
+const WRITING: &str = "writing the report";
+
+/// The unit that is sharded and resumed. It may run any number of trials, and give any number of
+/// results.
+pub trait Task: Sync {
+    /// What tells it from the campaign's other tasks, on any machine.
+    fn key(&self) -> String;
+
+    /// The key of the task that gave `row`.
+    fn key_of(row: &Row) -> String;
+
+    /// About how many trials it runs. It must be the same on any machine.
+    fn weight(&self) -> usize {
+        1
+    }
+}
+
+impl Task for Trial {
+    fn key(&self) -> String {
+        format!("{}\0{}", self.case.name, self.test)
+    }
+
+    fn key_of(row: &Row) -> String {
+        format!("{}\0{}", row.case, row.test)
+    }
+}
+
+/// The options of every campaign.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Campaign")]
+#[group(id = "split")]
+pub struct Split {
+    /// Run only shard K of N (K from 0); `auto` asks Slurm, GitLab, Buildkite, CircleCI or Kubernetes
+    #[arg(long, value_name = "K/N|auto")]
+    pub shard: Option<String>,
+    /// Keep the results that the --json file already holds, and run the rest
+    #[arg(long, requires = "json")]
+    pub resume: bool,
+}
+
+/// A report in the making.
+pub struct Campaign<'a> {
+    engine: &'a Engine,
+    outputs: &'a Outputs,
+    /// The results so far, those of a resumed report included.
+    pub report: Report,
+}
+
+impl<'a> Campaign<'a> {
+    /// Starts a report. Call this before anything slow: it refuses bad options, and replaces an
+    /// older run's report, which might pass for this one's, with a partial one.
+    pub fn start(engine: &'a Engine, title: &str) -> Result<Self> {
+        let options = engine.options();
+        let outputs = &options.outputs;
+        let shard = options.split.shard.as_deref().map_or(Ok(Shard::WHOLE), shard::choose)?;
+        let empty = Report::new(engine.kind(), options.driver(), options.seed());
+        let mut report = Report { title: title.into(), shard, partial: true, ..empty };
+        outputs.check().map_err(Error::usage)?;
+        match outputs.json.as_ref().filter(|path| options.split.resume && path.exists()) {
+            Some(path) => {
+                let earlier: Report = text::load(path, text::REPORT_LIMIT)?.json()?;
+                let identity =
+                    |report: &Report| (report.kind, report.driver, report.seed, report.shard);
+                if identity(&earlier) != identity(&report) {
+                    return Err(cannot_resume("another command, driver, seed or shard"));
+                }
+                (report.fingerprint, report.results) = (earlier.fingerprint, earlier.results);
+            }
+            None => drop(Ledger::open(outputs, &report).map_err(Error::usage)?),
+        }
+        Ok(Self { engine, outputs, report })
+    }
+
+    /// Runs this shard's tasks that have no results yet, in the order given. Call it once.
+    ///
+    /// `settings` holds whatever decides the results but is in no task's key. With the keys, it
+    /// makes the fingerprint by which shards are merged and a report is resumed.
+    pub fn run<T: Task>(
+        &mut self,
+        settings: &str,
+        tasks: &[T],
+        work: impl Fn(&T, Slot) -> Result<Vec<Row>> + Sync,
+    ) -> Result<()> {
+        let keyed: Vec<_> = tasks.iter().map(|task| (task.key(), task.weight())).collect();
+        let fingerprint = fingerprint(settings, &keyed);
+        if self.report.fingerprint != fingerprint && !self.report.results.is_empty() {
+            return Err(cannot_resume("another plan, or other tests"));
+        }
+        self.report.fingerprint = fingerprint;
+        let done: HashSet<String> = self.report.results.iter().map(T::key_of).collect();
+        let ours = shard::deal(&keyed, self.report.shard);
+        let due = (0..tasks.len()).filter(|&index| ours[index] && !done.contains(&keyed[index].0));
+        let due: Vec<&T> = due.map(|index| &tasks[index]).collect();
+        drop((keyed, done));
+        if !self.report.results.is_empty() {
+            let kept = counted(self.report.results.len(), "result");
+            terminal::note(format_args!("resuming after {kept}, with {} to run", due.len()));
+        }
+
+        let ledger = Ledger::open(self.outputs, &self.report).map_err(Error::usage)?;
+        let silent = self.report.kind == Kind::Run && due.len() <= 1;
+        let progress = Progress::new("trials", if silent { 0 } else { due.len() });
+        let book = Mutex::new((ledger, &mut self.report.results));
+        let finished = self.engine.in_parallel(&due, |task, slot| {
+            let rows = work(task, slot)?;
+            let (ledger, results) = &mut *lock(&book);
+            progress.judged(&rows);
+            let written = ledger.as_mut().map_or(Ok(()), |ledger| ledger.add(&rows));
+            results.extend(rows);
+            written.context(WRITING)
+        });
+        drop((book, progress));
+        if finished.is_err() {
+            self.abandon();
+        }
+        finished.map(drop)
+    }
+
+    fn abandon(&mut self) {
+        self.report.sort();
+        match (self.outputs.write(&self.report), &self.outputs.json) {
+            (Err(error), _) => terminal::warn(format_args!("{WRITING}: {error}")),
+            (Ok(()), Some(path)) if !self.report.results.is_empty() => {
+                let path = path.display();
+                terminal::note(format_args!("{path} is partial; add --resume to finish it"));
+            }
+            _ => {}
+        }
+    }
+
+    /// Marks the report whole, and writes it in every format that was asked for.
+    pub fn finish(mut self) -> Result<Report> {
+        self.report.partial = false;
+        self.report.sort();
+        self.outputs.write(&self.report).map_err(Error::usage)?;
+        Ok(self.report)
+    }
+}
+
+fn cannot_resume(difference: &str) -> Error {
+    Error::usage(format_args!("can't resume: the report is of {difference}"))
+        .help("leave out --resume to start afresh")
+}
+
+/// FNV-1a, since the standard hasher may change with the compiler, and so between machines.
+fn fingerprint(settings: &str, tasks: &[(String, usize)]) -> String {
+    let mut parts: Vec<&str> = tasks.iter().map(|(key, _)| key.as_str()).collect();
+    parts.sort_unstable();
+    let bytes = parts.into_iter().chain([settings]).flat_map(|part| part.bytes().chain([0xFF]));
+    let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    format!("{:016x}", bytes.fold(0xcbf2_9ce4_8422_2325, mix))
+}

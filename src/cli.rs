@@ -1,0 +1,82 @@
+//! The command line. Each subcommand has an `Args` and a `main` that gives the exit status.
+
+use std::ffi::OsString;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::error::{Error, Result};
+use crate::{command, terminal};
+
+/// Fault injection for the CUDA driver API, and the proof that a test detects the fault.
+#[derive(Parser)]
+#[command(name = "cufault", version, max_term_width = 100)]
+#[command(after_help = "Try: cufault run -f cuStreamSynchronize:skip --expect fail -- ./my_test")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run one command under faults; with --expect, give a verdict
+    Run(command::run::Args),
+    /// Print the shim's file, or the simulated driver's folder
+    Path(command::path::Args),
+    /// Print completions for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    fn run(self) -> Result<u8> {
+        match self {
+            Self::Run(args) => command::run::main(args),
+            Self::Path(args) => command::path::main(args),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "cufault", &mut script);
+                terminal::print(String::from_utf8_lossy(&script));
+                Ok(0)
+            }
+        }
+    }
+}
+
+/// Runs the command that `arguments` name, and gives the exit status.
+pub fn main(arguments: Vec<OsString>) -> u8 {
+    let passes_through = passes_through(&arguments);
+    match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli.command.run().unwrap_or_else(|error| {
+            terminal::error(&error);
+            error.exit_code(passes_through)
+        }),
+        Err(error) => {
+            let _ = error.print();
+            if error.use_stderr() { Error::usage(error).exit_code(passes_through) } else { 0 }
+        }
+    }
+}
+
+/// Whether the exit status belongs to the user's command. It must be known even of a command line
+/// that doesn't parse.
+fn passes_through(arguments: &[OsString]) -> bool {
+    let mut own =
+        arguments.iter().skip(1).map(|word| word.to_string_lossy()).take_while(|word| word != "--");
+    match own.next().as_deref() {
+        Some("trace") => true,
+        Some("run") => !own.any(|word| word.split('=').next() == Some("--expect")),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_options_are_consistent() {
+        Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,180 @@
+//! `cufault run`: one command under faults.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use cufault_api::SymbolSet;
+use cufault_injector::{Calls, Fault, Hooks, Journal, Watch};
+use regex::Regex;
+
+use crate::campaign::Campaign;
+use crate::engine::{self, Case, Engine, Suite};
+use crate::error::{Context, Error, Result};
+use crate::framework::{Passage, TestRun};
+use crate::injection::{Faults, Injection};
+use crate::options::{Options, Target, refusal};
+use crate::process::{Input, Overrun};
+use crate::report::{Expect, Kind, Report, Timeline, Verdict, counted, visible};
+use crate::shell;
+use crate::terminal::{self, summary};
+
+/// The exit status of a command that was ended at its deadline, as `timeout` gives it.
+const PAST_DEADLINE: u8 = 124;
+
+/// The arguments of `cufault run`.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// What the test should do under the faults. It first runs with none, and gets a verdict
+    #[arg(long, value_name = "fail|pass|skip", ignore_case = true, hide_possible_values = true)]
+    expect: Option<Expect>,
+    /// What the test must also say, in its failure text or its output
+    #[arg(long, value_name = "REGEX", requires = "expect", value_parser = engine::message, allow_hyphen_values = true)]
+    message: Option<Regex>,
+    /// Don't run the test with no fault first
+    #[arg(long, requires = "expect")]
+    no_baseline: bool,
+    /// Hook these calls too, so that `cufault ctl` can add faults on them later
+    #[arg(long, value_name = "CALLS", conflicts_with = "expect")]
+    hook: Vec<String>,
+    #[command(flatten)]
+    faults: Faults,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    target: Target,
+}
+
+/// Runs the command.
+pub fn main(args: Args) -> Result<u8> {
+    let injection = args.faults.read(args.options.seed())?;
+    match args.expect {
+        Some(expect) => judge(args, injection, expect),
+        None => let_run(&args, &injection),
+    }
+}
+
+fn judge(args: Args, injection: Injection, expect: Expect) -> Result<u8> {
+    if injection.is_empty() {
+        return Err(Error::usage("--expect needs something to inject")
+            .help("add -f FAULT, --profile NAME, --lazy or --memory-limit SIZE"));
+    }
+    let mut engine = Engine::new(Kind::Run, &args.options)?;
+    engine.with_baseline = !args.no_baseline;
+    engine.input = Input::repeatable().context("reading the standard input")?;
+    let suite = engine.suite(&args.target.command)?;
+    let mut campaign = Campaign::start(&engine, &suite.line)?;
+    let settings = format!("{:?} {expect} {:?}", injection.arguments(), args.message);
+    let case = Case { message: args.message, ..Case::new(&suite, injection, expect) };
+    let proposals = engine.propose(&[(Arc::new(case), &args.options.tests)])?;
+    campaign
+        .run(&settings, &proposals, |proposal, slot| Ok(vec![engine.settle(proposal, slot)?]))?;
+
+    // With no baseline to say which tests reach the fault, all were run.
+    let results = &mut campaign.report.results;
+    let reached = |row: &crate::report::Row| row.verdict != Some(Verdict::Unreached);
+    if args.no_baseline && args.options.tests.is_empty() && results.iter().any(reached) {
+        results.retain(reached);
+    }
+    let report = campaign.finish()?;
+    summary::aside(|palette| summary::render(&report, palette));
+    Ok(report.status().code())
+}
+
+fn let_run(args: &Args, injection: &Injection) -> Result<u8> {
+    let outputs = &args.options.outputs;
+    let timeline = if outputs.wants_timeline() { 4 * Timeline::TRIAL_SPANS as u32 } else { 0 };
+    let orders = injection.orders(false, Watch { timeline, ..Watch::default() });
+    let mut hooks = Hooks::of(&orders);
+    let mut told = orders.faults.iter().fold(SymbolSet::EMPTY, |all, fault| all | fault.symbols);
+    for calls in &args.hook {
+        let symbols = Calls::parse(&calls.replace(',', "+"))
+            .map_err(|error| refusal("--hook", calls, error))?
+            .symbols;
+        hooks |= Hooks::for_any_fault_on(symbols);
+        told |= symbols;
+    }
+    let engine = Engine::new(Kind::Run, &args.options)?;
+    let suite = engine.suite(&args.target.command)?;
+    let mut report = Report {
+        title: suite.line.clone(),
+        ..Report::new(Kind::Run, args.options.driver(), orders.seed)
+    };
+    let mut journal = Journal::create(hooks).context("making the journal")?;
+    journal.start(&orders).context("giving the shim its orders")?;
+    let journal = Arc::new(Mutex::new(journal));
+
+    let mut fired = BTreeMap::<String, u64>::new();
+    let mut held = false;
+    let code = pass_through(&engine, &suite, &journal, injection, |run| {
+        for firing in &run.evidence.firings {
+            *fired.entry(firing.fault.clone()).or_default() += firing.call.count;
+        }
+        held |= !run.evidence.holds.is_empty();
+        if outputs.wants_any() {
+            let mut row = engine.unjudged_row(injection, &run);
+            let own = ["cufault", "run", "--driver", report.driver.as_str()].map(String::from);
+            let own = own.into_iter().chain(injection.arguments()).map(Into::into);
+            row.replay = shell::join(own.chain(suite.framework.replay(&run.test)));
+            report.results.push(row);
+        }
+    })?;
+    tell_firings(injection, &fired, held);
+    outputs.write(&report).map_err(Error::usage)?;
+    Ok(code)
+}
+
+/// Runs a whole command for the user to watch, and gives the status to exit with.
+pub fn pass_through(
+    engine: &Engine,
+    suite: &Suite,
+    journal: &Mutex<Journal>,
+    injection: &Injection,
+    mut each: impl FnMut(TestRun),
+) -> Result<u8> {
+    let options = engine.options();
+    if options.split.shard.is_some() || options.split.resume {
+        return Err(Error::usage("--shard and --resume are for commands that give verdicts"));
+    }
+    options.outputs.check().map_err(Error::usage)?;
+    let passage = Passage { journal, injection, deadline: options.deadline, tests: &options.tests };
+    let mut late = false;
+    let code = suite.framework.pass_through(&passage, &mut |run| {
+        engine.relay_notes(&run);
+        if let Some(overrun) = &run.overrun {
+            late |= matches!(overrun, Overrun::Deadline(_));
+            terminal::warn(visible::line(&format!(
+                "`{}` {overrun}; all of it was ended",
+                run.test
+            )));
+        }
+        if run.evidence.damaged {
+            terminal::warn(
+                "the journal was overwritten or full, so calls and firings may be missing",
+            );
+        }
+        each(run);
+    })?;
+    Ok(if late { PAST_DEADLINE } else { code })
+}
+
+fn tell_firings(injection: &Injection, fired: &BTreeMap<String, u64>, held: bool) {
+    for (fault, &count) in fired {
+        terminal::note(format_args!(
+            "`{}` fired {}",
+            visible::line(fault),
+            counted(count as usize, "time")
+        ));
+    }
+    let is_silent = |fault: &Fault| !fired.contains_key(&fault.to_string());
+    for fault in injection.faults.iter().filter(|fault| is_silent(fault)) {
+        terminal::warn(format_args!("`{fault}` never fired"));
+    }
+    for profile in
+        injection.profiles.iter().filter(|profile| profile.faults().iter().all(is_silent))
+    {
+        terminal::warn(format_args!("the profile `{}` never fired", profile.name));
+    }
+    if injection.lazy.is_some() && !held {
+        terminal::warn("the lazy device never fired: it held no work");
+    }
+}

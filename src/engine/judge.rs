@@ -1,0 +1,192 @@
+//! The runs that a verdict takes: a baseline, the trial, and its repeats.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use cufault_injector::{Lazy, Watch};
+
+use super::verdict::{self, Facts};
+use super::{Case, Engine, Slot, Trial, lock};
+use crate::error::Result;
+use crate::framework::TestRun;
+use crate::injection::Injection;
+use crate::report::{Expect, Kind, Outcome, Row, Verdict};
+
+/// A verdict, and the run that it is about.
+pub struct Judged {
+    /// The result.
+    pub row: Row,
+    /// The trial's run; for `baseline-failed`, the baseline's, without its evidence.
+    pub run: TestRun,
+}
+
+/// A suite's command line, a test, the lazy device's bound, and the seed where that matters.
+type Key = (String, String, Option<(Duration, u64)>);
+
+/// How a test did with no fault.
+#[derive(Clone)]
+struct Baseline {
+    elapsed: Duration,
+    failure: Option<Box<TestRun>>,
+}
+
+/// The baselines so far. Many trials share each.
+#[derive(Default)]
+pub(super) struct Baselines(Mutex<HashMap<Key, Baseline>>);
+
+impl Baselines {
+    fn key(trial: &Trial, injection: &Injection) -> Key {
+        let lazy = injection.lazy.map(|lazy| (lazy.bound, injection.seed));
+        (trial.case.suite.line.clone(), trial.test.clone(), lazy)
+    }
+
+    fn get(&self, trial: &Trial, injection: &Injection) -> Option<Baseline> {
+        lock(&self.0).get(&Self::key(trial, injection)).cloned()
+    }
+
+    /// How long the trial's test takes with no fault, if it is known.
+    pub(super) fn usual_time(&self, trial: &Trial) -> Option<Duration> {
+        let baseline = self.get(trial, &trial.case.injection.baseline());
+        baseline.or_else(|| self.get(trial, &Injection::default())).map(|baseline| baseline.elapsed)
+    }
+}
+
+fn has_failed(run: &TestRun) -> bool {
+    !matches!(run.outcome, Outcome::Pass | Outcome::Skip)
+}
+
+impl Engine {
+    /// Runs a trial's baseline unless that is known, and gives its run if it failed.
+    pub fn failed_baseline(&self, trial: &Trial, slot: Slot) -> Result<Option<TestRun>> {
+        let injection = trial.case.injection.baseline();
+        if let Some(known) = self.baselines.get(trial, &injection) {
+            return Ok(known.failure.map(|run| *run));
+        }
+        let clean = Case { watch: Watch::default(), ..trial.case.with(injection) };
+        Ok(Some(self.run_clean(&Trial::new(clean, &trial.test), slot)?).filter(has_failed))
+    }
+
+    /// Runs a trial whose faults do no harm, and keeps the outcome as a baseline.
+    pub(super) fn run_clean(&self, trial: &Trial, slot: Slot) -> Result<TestRun> {
+        let run = self.observe(trial, slot)?;
+        let run = self.retry_if_expired(trial, &run, slot)?.unwrap_or(run);
+        let failure = has_failed(&run).then(|| {
+            let (test, overrun) = (run.test.clone(), run.overrun.clone());
+            let (message, output) = (super::row::account(&run), String::new());
+            Box::new(TestRun {
+                test,
+                message,
+                output,
+                overrun,
+                evidence: Default::default(),
+                ..run
+            })
+        });
+        let key = Baselines::key(trial, &trial.case.injection);
+        lock(&self.baselines.0).insert(key, Baseline { elapsed: run.elapsed, failure });
+        Ok(run)
+    }
+
+    /// Where a test failed after gates expired, the time that they cost may be all that is wrong:
+    /// the host waited in a way that the lazy device doesn't model. Runs it with a shorter bound,
+    /// and gives that run if it did not fail.
+    pub fn retry_if_expired(
+        &self,
+        trial: &Trial,
+        run: &TestRun,
+        slot: Slot,
+    ) -> Result<Option<TestRun>> {
+        let injection = &trial.case.injection;
+        let Some(lazy) =
+            injection.lazy.filter(|_| has_failed(run) && !run.evidence.expiries.is_empty())
+        else {
+            return Ok(None);
+        };
+        let shorter = Injection { lazy: Some(Lazy { bound: lazy.bound / 4 }), ..injection.clone() };
+        let retry = Trial::new(trial.case.with(shorter), &trial.test);
+        Ok(Some(self.observe(&retry, slot)?).filter(|run| !has_failed(run)))
+    }
+
+    /// Gives a trial its verdict.
+    pub fn judge(&self, trial: &Trial, slot: Slot) -> Result<Judged> {
+        if self.with_baseline
+            && let Some(run) = self.failed_baseline(trial, slot)?
+        {
+            return Ok(Judged { row: self.row(trial, &run, Verdict::BaselineFailed), run });
+        }
+        let mut trial = trial.clone();
+        let expect = trial.case.expect;
+        let mut run = self.observe_showing(&trial, slot, self.kind == Kind::Run)?;
+        let (mut repeats, mut remark) = (Vec::new(), None);
+        let original = trial.clone();
+        if let Some(retried) = self.retry_if_expired(&trial, &run, slot)? {
+            remark = Some("gates expired, and with a shorter bound the test did not fail".into());
+            if expect == Expect::Fail {
+                repeats.push(Facts::of(&trial.case, &retried));
+            } else {
+                let lazy = trial.case.injection.lazy.map(|lazy| Lazy { bound: lazy.bound / 4 });
+                trial.case =
+                    Arc::new(trial.case.with(Injection { lazy, ..trial.case.injection.clone() }));
+                run = retried;
+            }
+        }
+
+        let first = Facts::of(&trial.case, &run);
+        let alone = verdict::decide(expect, first, &[]);
+        let mut verdict = verdict::decide(expect, first, &repeats);
+        for _ in 0..self.options.repeats.unwrap_or(1) {
+            if verdict <= Verdict::Flaky {
+                break;
+            }
+            let repeat = self.observe(&trial, slot)?;
+            repeats.push(Facts::of(&trial.case, &repeat));
+            verdict = verdict::decide(expect, first, &repeats);
+            if verdict <= Verdict::Flaky {
+                remark = Some(format!(
+                    "it was `{alone}` at first, but a repeat {}",
+                    differs(&trial, &repeat)
+                ));
+            }
+        }
+        let remark = remark.or_else(|| remark_on(&trial, &run, first, verdict));
+        let mut row = self.row(&original, &run, verdict);
+        if let Some(remark) = remark {
+            row.message = format!("{remark}\n{}", row.message).trim_end().into();
+        }
+        Ok(Judged { row, run })
+    }
+}
+
+fn differs(trial: &Trial, repeat: &TestRun) -> String {
+    let facts = Facts::of(&trial.case, repeat);
+    match &repeat.overrun {
+        Some(overrun) => overrun.to_string(),
+        None if !facts.fired => "did not reach the fault".into(),
+        None if facts.other_message => format!("gave `{}` without the message", repeat.outcome),
+        None => format!("gave `{}`", repeat.outcome),
+    }
+}
+
+/// What the verdict's word alone would leave a person puzzled about.
+fn remark_on(trial: &Trial, run: &TestRun, facts: Facts, verdict: Verdict) -> Option<String> {
+    let evidence = &run.evidence;
+    match verdict {
+        _ if evidence.damaged => {
+            Some("the journal was overwritten or full, so it proves nothing".into())
+        }
+        Verdict::Unreached
+            if !evidence.processes.is_empty()
+                && !evidence.processes.iter().any(|one| one.used_driver) =>
+        {
+            Some("no process that the shim was in called the driver".into())
+        }
+        Verdict::Missed | Verdict::Broke if facts.too_late => {
+            Some(format!("the fault only fired after the test's {}", run.phase))
+        }
+        Verdict::Missed | Verdict::Broke if facts.other_message && run.outcome != Outcome::Pass => {
+            Some(format!("nothing that it said matches `{}`", trial.case.message.as_ref()?))
+        }
+        _ => None,
+    }
+}

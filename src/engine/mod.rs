@@ -1,0 +1,250 @@
+//! The one engine behind `run`, `matrix`, `mutate`, `shake` and `sweep`. They propose trials; it
+//! runs them, and judges them.
+
+mod judge;
+mod reach;
+mod row;
+mod suite;
+mod timeline;
+mod trial;
+mod verdict;
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use cufault_frames::{OwnCode, Sites};
+use cufault_injector::{Hooks, Orders, Watch};
+
+use crate::error::{Context, Result};
+use crate::framework::{self, Request, TestRun, Worker};
+use crate::host::Host;
+use crate::options::Options;
+use crate::process::Input;
+use crate::report::{Kind, Outcome, Timeline, visible};
+use crate::terminal::{self, Progress};
+use crate::{interrupt, shell};
+use judge::Baselines;
+pub use reach::Proposal;
+pub use suite::Suite;
+pub use timeline::timeline;
+pub use trial::{Case, Trial, message};
+
+/// The deadline of a test whose usual time is not known.
+const FIRST_DEADLINE: Duration = Duration::from_secs(30 * 60);
+
+/// One of the parallel jobs, with a worker of its own. Outside any parallel work, use the default.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Slot(usize);
+
+/// A worker, and what it was made for.
+struct Station {
+    suite: Arc<Suite>,
+    hooks: Hooks,
+    worker: Box<dyn Worker>,
+}
+
+/// Runs trials.
+pub struct Engine {
+    kind: Kind,
+    options: Options,
+    stations: Vec<Mutex<Option<Station>>>,
+    suites: Mutex<HashMap<Vec<OsString>, Arc<Suite>>>,
+    host: Arc<Host>,
+    hooks: Mutex<Hooks>,
+    baselines: Baselines,
+    sites: Mutex<Sites>,
+    /// What the shim has said that the user has been told.
+    notes: Mutex<Vec<String>>,
+    /// Whether tests first run with no fault.
+    pub with_baseline: bool,
+    /// A plain command's input.
+    pub input: Input,
+}
+
+/// Locks `mutex`. A panic in another job ends the campaign anyway.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Engine {
+    /// An engine for the command `kind`. Fails if the driver is not there.
+    pub fn new(kind: Kind, options: &Options) -> Result<Self> {
+        let folder = std::env::current_dir().context("finding the working folder")?;
+        Ok(Self {
+            kind,
+            options: options.clone(),
+            stations: (0..options.jobs()).map(|_| Mutex::default()).collect(),
+            suites: Mutex::default(),
+            host: Arc::new(Host::new(options.driver())?),
+            hooks: Mutex::default(),
+            baselines: Baselines::default(),
+            sites: Mutex::new(Sites::new(OwnCode::new(&folder, Vec::new(), Vec::new()), 0)),
+            notes: Mutex::default(),
+            with_baseline: true,
+            input: Input::Null,
+        })
+    }
+
+    /// The command that it works for.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// The options that it runs under.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// What names the call sites in results.
+    pub fn sites(&self) -> MutexGuard<'_, Sites> {
+        lock(&self.sites)
+    }
+
+    /// The suite that `command` runs.
+    pub fn suite(&self, command: &[OsString]) -> Result<Arc<Suite>> {
+        let mut suites = lock(&self.suites);
+        if !suites.contains_key(command) {
+            let framework = framework::open(command, &self.options.framework, &self.host)?;
+            suites.insert(command.into(), Arc::new(Suite::new(shell::join(command), framework)));
+        }
+        Ok(Arc::clone(&suites[command]))
+    }
+
+    /// Has workers hook what `case` needs from their start. Programs cache pointers, so a worker
+    /// that meets a case which was not announced has to be replaced.
+    pub fn announce(&self, case: &Case) {
+        *lock(&self.hooks) |= Hooks::of(&self.orders(case));
+    }
+
+    fn orders(&self, case: &Case) -> Orders {
+        let mut watch = Watch { inert: true, ..case.watch.clone() };
+        if self.options.outputs.wants_timeline() {
+            watch.timeline = watch.timeline.max(4 * Timeline::TRIAL_SPANS as u32);
+        }
+        case.injection.orders(true, watch)
+    }
+
+    /// Runs a trial once, and gives no verdict.
+    pub fn observe(&self, trial: &Trial, slot: Slot) -> Result<TestRun> {
+        self.observe_showing(trial, slot, false)
+    }
+
+    fn observe_showing(&self, trial: &Trial, slot: Slot, shown: bool) -> Result<TestRun> {
+        let injection = &trial.case.injection;
+        let given = trial.case.deadline.or(self.options.deadline);
+        let (None, Some(usual)) = (given, self.baselines.usual_time(trial)) else {
+            return self.attempt(trial, slot, given.unwrap_or(FIRST_DEADLINE), shown);
+        };
+        let mut deadline = Duration::from_secs(20) + 10 * usual + 2 * injection.longest_pause();
+        loop {
+            let run = self.attempt(trial, slot, deadline, shown)?;
+            // A test that is only slowed down by many delays is not hung.
+            let slowed = || injection.time_taken(&run.evidence) >= deadline / 4;
+            if run.outcome != Outcome::Timeout || deadline > FIRST_DEADLINE / 10 || !slowed() {
+                return Ok(run);
+            }
+            deadline *= 10;
+        }
+    }
+
+    fn attempt(
+        &self,
+        trial: &Trial,
+        slot: Slot,
+        deadline: Duration,
+        shown: bool,
+    ) -> Result<TestRun> {
+        interrupt::check()?;
+        let (case, orders) = (&trial.case, self.orders(&trial.case));
+        let needed = Hooks::of(&orders);
+        let mut station = lock(&self.stations[slot.0]);
+        station.take_if(|old| !Arc::ptr_eq(&old.suite, &case.suite) || !old.hooks.cover(&needed));
+        let station = match &mut *station {
+            Some(station) => station,
+            vacant => {
+                *lock(&self.hooks) |= needed;
+                let hooks = *lock(&self.hooks);
+                let worker = case.suite.framework.worker(slot.0, hooks)?;
+                vacant.insert(Station { suite: Arc::clone(&case.suite), hooks, worker })
+            }
+        };
+        let run = station.worker.run(&Request {
+            test: &trial.test,
+            injection: &case.injection,
+            orders: &orders,
+            deadline,
+            sought: case.message.as_ref(),
+            input: &self.input,
+            shown,
+        })?;
+        self.input.check()?;
+        self.relay_notes(&run);
+        Ok(run)
+    }
+
+    /// Tells the user, once each, what the shim could not do.
+    pub fn relay_notes(&self, run: &TestRun) {
+        let mut told = lock(&self.notes);
+        for note in &run.evidence.notes {
+            if !told.contains(note) && told.len() < 20 {
+                terminal::warn(visible::line(note));
+                told.push(note.clone());
+            }
+        }
+    }
+
+    /// Runs `tests` under `case`, which must do no harm, to learn what they call. The runs count as
+    /// baselines. `keep` picks what is needed from each, so that they are not all held at once.
+    pub fn survey<T: Send>(
+        &self,
+        case: Case,
+        tests: &[&str],
+        keep: impl Fn(TestRun) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let case = Arc::new(case);
+        let progress = Progress::new("baselines", tests.len());
+        self.in_parallel(tests, |test, slot| {
+            let run = self.run_clean(&Trial::new(Arc::clone(&case), test), slot)?;
+            progress.advance();
+            Ok(keep(run))
+        })
+    }
+
+    /// Does `work` on every item, `--jobs` at a time. The first error stops the rest.
+    pub fn in_parallel<I: Sync, T: Send>(
+        &self,
+        items: &[I],
+        work: impl Fn(&I, Slot) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let (next, failure) = (AtomicUsize::new(0), OnceLock::new());
+        let job = |slot| {
+            let mut done = Vec::new();
+            while failure.get().is_none() {
+                let index = next.fetch_add(1, Ordering::Relaxed);
+                match items.get(index).map(|item| work(item, Slot(slot))) {
+                    Some(Ok(result)) => done.push((index, result)),
+                    Some(Err(error)) => drop(failure.set(error)),
+                    None => break,
+                }
+            }
+            done
+        };
+        let mut done = thread::scope(|scope| {
+            let others = 1..self.stations.len().min(items.len());
+            let others: Vec<_> = others.map(|slot| scope.spawn(move || job(slot))).collect();
+            let mut done = job(0);
+            for other in others {
+                done.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            }
+            done
+        });
+        interrupt::check()?;
+        failure.into_inner().map_or(Ok(()), Err)?;
+        done.sort_unstable_by_key(|(index, _)| *index);
+        Ok(done.into_iter().map(|(_, result)| result).collect())
+    }
+}

@@ -1,0 +1,100 @@
+//! Test frameworks: how a command's tests are listed and run, and what each of them did.
+
+mod plain;
+
+use std::ffi::OsString;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use cufault_injector::{Evidence, Hooks, Journal, Orders};
+use regex::Regex;
+
+use crate::error::Result;
+use crate::host::Host;
+use crate::injection::Injection;
+use crate::process::{Input, Overrun};
+use crate::report::{Outcome, Phase};
+
+/// The options that say how a command's tests are run.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Choice {}
+
+/// The framework that `command` belongs to. This must be quick: it runs nothing.
+pub fn open(command: &[OsString], _: &Choice, host: &Arc<Host>) -> Result<Box<dyn Framework>> {
+    Ok(Box::new(plain::Plain::new(command, host)))
+}
+
+/// One command's tests.
+pub trait Framework: Send + Sync {
+    /// The tests' ids, in order. Called once. A build or collection error is an error.
+    fn tests(&self) -> Result<Vec<String>>;
+
+    /// A runner of tests for job number `slot`. Its processes hook at least `hooks`.
+    fn worker(&self, slot: usize, hooks: Hooks) -> Result<Box<dyn Worker>>;
+
+    /// The last arguments of a `cufault run` that runs only `test`: options, `--`, the command.
+    fn replay(&self, test: &str) -> Vec<OsString>;
+
+    /// Runs the whole command for the user to watch, with its input and output their own. Gives
+    /// what each test did to `each`, and returns the exit status.
+    fn pass_through(&self, passage: &Passage, each: &mut dyn FnMut(TestRun)) -> Result<u8>;
+}
+
+/// Runs tests one at a time. It may keep a process between them.
+pub trait Worker: Send {
+    /// Runs one test once. An error stops the whole campaign, so a crash or a hang is none.
+    fn run(&mut self, request: &Request) -> Result<TestRun>;
+}
+
+/// One run of one test.
+pub struct Request<'a> {
+    /// The test's id.
+    pub test: &'a str,
+    /// What is done to it.
+    pub injection: &'a Injection,
+    /// The same, as the shim is told it.
+    pub orders: &'a Orders,
+    /// When to end it.
+    pub deadline: Duration,
+    /// What its output will be searched for.
+    pub sought: Option<&'a Regex>,
+    /// Its standard input, if it is a plain command.
+    pub input: &'a Input,
+    /// Whether a plain command's output also goes to the user.
+    pub shown: bool,
+}
+
+/// One run of a whole command with no verdict: `trace`, and `run` without `--expect`.
+pub struct Passage<'a> {
+    /// The journal, with its orders given. `cufault ctl` amends them meanwhile.
+    pub journal: &'a Mutex<Journal>,
+    /// What is done to the tests.
+    pub injection: &'a Injection,
+    /// When to end the command.
+    pub deadline: Option<Duration>,
+    /// Globs for the tests to run; none for all.
+    pub tests: &'a [String],
+}
+
+/// What one test did in one run.
+#[derive(Clone, Debug, Default)]
+pub struct TestRun {
+    /// The test's id.
+    pub test: String,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// The part of it that decided that.
+    pub phase: Phase,
+    /// Whether its process died.
+    pub crashed: bool,
+    /// The framework's failure or skip text, with no source listing.
+    pub message: String,
+    /// What it printed.
+    pub output: String,
+    /// How long it took.
+    pub elapsed: Duration,
+    /// Why its processes had to be ended, if they had to.
+    pub overrun: Option<Overrun>,
+    /// What the shim wrote down during it.
+    pub evidence: Evidence,
+}

@@ -1,0 +1,4 @@
+//! End-to-end tests of the `cufault` command, one module for each feature.
+
+mod harness;
+mod supervision;
