@@ -22,6 +22,13 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure():
+    # Some images ship no bytecode and forbid writing it, which triples the time of each of the
+    # hundred imports of PyTorch here.
+    if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
+        os.environ.setdefault("PYTHONPYCACHEPREFIX", str(ROOT / "target" / "bytecode"))
+
+
 @pytest.fixture
 def bundled(request):
     """Finds a program of the bundle."""

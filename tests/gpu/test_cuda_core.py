@@ -54,8 +54,12 @@ def test_own_suite_passes_under_lazy(cufault, suite, part):
     lazy = cufault("run", "--lazy", "--", *command)
     summary = lazy.stdout.strip().rpartition("\n")[2]
     assert lazy.status in (0, 1) and " passed" in summary, str(lazy)
-    assert lazy.result["fired"] > 0, "the lazy device held nothing"
-    print(summary, f"held {lazy.result['fired']}, expired {lazy.result['expired']}", lazy.stderr)
+    held, expired = (sum(row[field] for row in lazy.results) for field in ("fired", "expired"))
+    assert held > 0, "the lazy device held nothing"
+    print(summary, f"held {held}, expired {expired}", lazy.stderr, sep="\n")
+    for row in lazy.results:
+        if row["expired"]:
+            print(row["expired"], "expired in", row["test"])
 
     failed = failures()
     if failed:
