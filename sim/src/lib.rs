@@ -1,1 +1,29 @@
-//! A simulated CUDA driver and NVML, for machines with no GPU.
+//! A simulated `libcuda.so.1` and `libnvidia-ml.so.1`, for machines with no GPU.
+//!
+//! A call enters through `exports`, and `routes` names the function that serves it. That function
+//! locks the one `Driver`, and may submit `Work` to a stream. Work becomes tasks in the `schedule`,
+//! which the threads of `engine` and `callback` carry out while the host goes on.
+
+// Entry points take as many arguments as their C prototypes do.
+#![allow(clippy::too_many_arguments)]
+
+mod call;
+mod callback;
+mod context;
+mod device;
+mod driver;
+mod engine;
+mod event;
+mod exports;
+mod graph;
+mod kernel;
+mod lookup;
+mod memory;
+mod nvml;
+mod primary;
+mod routes;
+mod schedule;
+mod stream;
+mod table;
+mod value;
+mod work;

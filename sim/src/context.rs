@@ -1,0 +1,295 @@
+//! Contexts, and each thread's stack of them.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_uint};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use cufault_api::cuda::*;
+
+use crate::call::{Call, Ptr, Status, require, valid};
+use crate::device;
+use crate::driver::{Driver, Locked, thread_id};
+use crate::schedule::TaskId;
+use crate::stream::{HIGHEST_PRIORITY, Stream};
+use crate::table::{fresh_handle, fresh_id};
+
+pub struct Context {
+    id: u64,
+    pub flags: c_uint,
+
+    pub legacy: CUstream,
+    /// Each thread's default stream, by `thread_id`.
+    pub per_thread: BTreeMap<u64, CUstream>,
+    /// The last task of each blocking stream that the legacy stream has not yet been put behind.
+    pub ahead_of_legacy: BTreeMap<CUstream, TaskId>,
+    limits: BTreeMap<CUlimit, usize>,
+    cache_config: CUfunc_cache,
+}
+
+thread_local! {
+    static CURRENT: Cell<CUcontext> = const { Cell::new(null_mut()) };
+    /// The context that this thread last found alive, and `DESTROYED` at the time.
+    static SEEN_ALIVE: Cell<Option<(CUcontext, u64)>> = const { Cell::new(None) };
+}
+static DESTROYED: AtomicU64 = AtomicU64::new(0);
+
+impl Driver {
+    /// `handle`, or the current context for null. It exists, but may have faulted.
+    pub fn context(&self, handle: CUcontext) -> Status<CUcontext> {
+        let handle = if handle.is_null() { CURRENT.get() } else { handle };
+        require(!handle.is_null(), CUDA_ERROR_INVALID_CONTEXT)?;
+        require(self.contexts.contains_key(&handle), CUDA_ERROR_CONTEXT_IS_DESTROYED)?;
+        Ok(handle)
+    }
+
+    /// Like `context`, but it must not have faulted.
+    pub fn working(&self, handle: CUcontext) -> Status<CUcontext> {
+        let handle = self.context(handle)?;
+        self.check_fault().map(|()| handle)
+    }
+
+    /// The current context, which must work.
+    pub fn current(&self) -> Status<CUcontext> {
+        self.working(null_mut())
+    }
+
+    /// Fails once this process has had a device fault.
+    pub fn check_fault(&self) -> Status {
+        self.fault.map_or(Ok(()), Err)
+    }
+
+    pub fn open_context(&mut self, handle: CUcontext, flags: c_uint) -> Status {
+        self.check_fault()?;
+        let context = Context {
+            id: fresh_id(),
+            flags,
+
+            legacy: self.streams.add(Stream::new(handle, CU_STREAM_DEFAULT, 0)),
+            per_thread: BTreeMap::new(),
+            ahead_of_legacy: BTreeMap::new(),
+            limits: BTreeMap::from([
+                (CU_LIMIT_STACK_SIZE, 1 << 10),
+                (CU_LIMIT_PRINTF_FIFO_SIZE, 1 << 20),
+                (CU_LIMIT_MALLOC_HEAP_SIZE, 8 << 20),
+            ]),
+            cache_config: CU_FUNC_CACHE_PREFER_NONE,
+        };
+        self.contexts.insert(handle, context);
+        Ok(())
+    }
+
+    fn current_mut(&mut self) -> Status<&mut Context> {
+        let handle = self.current()?;
+        self.contexts.edit(handle)
+    }
+
+    fn check_handle(&self, handle: CUcontext) -> Status {
+        let known = self.contexts.contains_key(&handle) || self.primary.is(handle);
+        require(known, CUDA_ERROR_INVALID_CONTEXT)
+    }
+
+    fn push_context(&mut self, handle: CUcontext) {
+        let under = CURRENT.replace(handle);
+        if !under.is_null() {
+            self.stacks.entry(thread_id()).or_default().push(under);
+        }
+    }
+
+    fn pop_context(&mut self) -> CUcontext {
+        let mut stack = self.stacks.remove(&thread_id()).unwrap_or_default();
+        let popped = CURRENT.replace(stack.pop().unwrap_or(null_mut()));
+        if !stack.is_empty() {
+            self.stacks.insert(thread_id(), stack);
+        }
+        popped
+    }
+}
+
+impl Locked {
+    /// Waits for the context's work, then frees all that it owns.
+    pub fn close_context(self, handle: CUcontext) -> Status {
+        let mut driver = self.drain(handle)?;
+        driver.cancel(|context| context == handle, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+        driver.contexts.remove(&handle);
+        DESTROYED.fetch_add(1, Ordering::Release);
+        driver.captures.retain(|_, capture| capture.context != handle);
+        driver.streams.retain(|_, stream| stream.context != handle);
+        driver.events.retain(|_, event| event.context != handle);
+        driver.modules.retain(|_, module| module.context != handle);
+        driver.functions.retain(|_, function| function.context != handle);
+        driver.space.remove_context(handle);
+        Ok(())
+    }
+
+    /// Waits for all work queued so far in the context, and reports its fault if it has one.
+    pub fn finish_context(self, handle: CUcontext) -> Status<Self> {
+        let driver = self.drain(handle)?;
+        driver.working(handle)?;
+        Ok(driver)
+    }
+}
+
+pub fn create(call: Call, out: Ptr<CUcontext>, flags: c_uint, device: CUdevice) -> Status {
+    device::check(call, device)?;
+    valid(flags & !CU_CTX_FLAGS_MASK == 0 && !out.is_null())?;
+    let mut driver = call.lock()?;
+    let handle = fresh_handle();
+    driver.open_context(handle, flags)?;
+    driver.push_context(handle);
+    out.put(handle)
+}
+
+pub fn create_v3(
+    call: Call,
+    out: Ptr<CUcontext>,
+    _: Ptr<CUexecAffinityParam>,
+    affinities: c_int,
+    flags: c_uint,
+    device: CUdevice,
+) -> Status {
+    require(affinities == 0, CUDA_ERROR_UNSUPPORTED_EXEC_AFFINITY)?;
+    create(call, out, flags, device)
+}
+
+pub fn create_v4(
+    call: Call,
+    out: Ptr<CUcontext>,
+    params: Ptr<CUctxCreateParams>,
+    flags: c_uint,
+    device: CUdevice,
+) -> Status {
+    let params = params.get().ok();
+    require(params.is_none_or(|params| params.cigParams.is_null()), CUDA_ERROR_NOT_SUPPORTED)?;
+    let affinities = params.map_or(0, |params| params.numExecAffinityParams);
+    create_v3(call, out, Ptr::NULL, affinities, flags, device)
+}
+
+pub fn destroy(call: Call, handle: CUcontext) -> Status {
+    let mut driver = call.lock()?;
+    valid(!handle.is_null())?;
+    driver.contexts.find(handle)?;
+    require(!driver.primary.is(handle), CUDA_ERROR_INVALID_CONTEXT)?;
+    if CURRENT.get() == handle {
+        driver.pop_context();
+    }
+    driver.close_context(handle)
+}
+
+pub fn push(call: Call, handle: CUcontext) -> Status {
+    let mut driver = call.lock()?;
+    valid(!handle.is_null())?;
+    driver.check_handle(handle)?;
+    driver.push_context(handle);
+    Ok(())
+}
+
+pub fn pop(call: Call, out: Ptr<CUcontext>) -> Status {
+    let popped = call.lock()?.pop_context();
+    out.offer(popped);
+    require(!popped.is_null(), CUDA_ERROR_INVALID_CONTEXT)
+}
+
+pub fn set_current(call: Call, handle: CUcontext) -> Status {
+    let mut driver = call.lock()?;
+    if handle.is_null() {
+        driver.pop_context();
+    } else {
+        driver.check_handle(handle)?;
+        CURRENT.set(handle);
+    }
+    Ok(())
+}
+
+pub fn get_current(call: Call, out: Ptr<CUcontext>) -> Status {
+    call.ready()?;
+    out.put(CURRENT.get())
+}
+
+/// Frameworks call this around nearly every other call, so it takes no lock once it has succeeded.
+pub fn device(call: Call, out: Ptr<CUdevice>) -> Status {
+    call.ready()?;
+    let now = Some((CURRENT.get(), DESTROYED.load(Ordering::Acquire)));
+    if SEEN_ALIVE.get() != now {
+        device_v2(call, out, null_mut())?;
+        SEEN_ALIVE.set(now);
+    }
+    out.put(0)
+}
+
+pub fn device_v2(call: Call, out: Ptr<CUdevice>, handle: CUcontext) -> Status {
+    let driver = call.lock()?;
+    if !driver.primary.is(if handle.is_null() { CURRENT.get() } else { handle }) {
+        driver.context(handle)?;
+    }
+    out.put(0)
+}
+
+pub fn synchronize(call: Call) -> Status {
+    synchronize_v2(call, null_mut())
+}
+
+pub fn synchronize_v2(call: Call, handle: CUcontext) -> Status {
+    let mut driver = call.lock()?;
+    let handle = driver.working(handle)?;
+    let refusal = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    driver.break_captures(refusal, |capture| capture.context == handle)?;
+    driver.finish_context(handle)?.release_pool_surplus();
+    Ok(())
+}
+
+pub fn id(call: Call, handle: CUcontext, out: Ptr<u64>) -> Status {
+    let driver = call.lock()?;
+    out.put(driver.contexts.find(driver.context(handle)?)?.id)
+}
+
+pub fn api_version(call: Call, handle: CUcontext, out: Ptr<c_uint>) -> Status {
+    call.lock()?.context(handle)?;
+    out.put(3020)
+}
+
+pub fn flags(call: Call, out: Ptr<c_uint>) -> Status {
+    let driver = call.lock()?;
+    out.put(driver.contexts.find(driver.context(null_mut())?)?.flags)
+}
+
+pub fn set_flags(call: Call, flags: c_uint) -> Status {
+    valid(flags & !CU_CTX_FLAGS_MASK == 0)?;
+    let mut driver = call.lock()?;
+    let handle = driver.context(null_mut())?;
+    driver.contexts.edit(handle)?.flags = flags;
+    Ok(())
+}
+
+pub fn limit(call: Call, out: Ptr<usize>, limit: CUlimit) -> Status {
+    out.put(*call.lock()?.current_mut()?.limits.get(&limit).ok_or(CUDA_ERROR_UNSUPPORTED_LIMIT)?)
+}
+
+pub fn set_limit(call: Call, limit: CUlimit, value: usize) -> Status {
+    let mut driver = call.lock()?;
+    *driver.current_mut()?.limits.get_mut(&limit).ok_or(CUDA_ERROR_UNSUPPORTED_LIMIT)? = value;
+    Ok(())
+}
+
+pub fn cache_config(call: Call, out: Ptr<CUfunc_cache>) -> Status {
+    out.put(call.lock()?.current_mut()?.cache_config)
+}
+
+pub fn set_cache_config(call: Call, config: CUfunc_cache) -> Status {
+    valid(config <= CU_FUNC_CACHE_PREFER_EQUAL)?;
+    call.lock()?.current_mut()?.cache_config = config;
+    Ok(())
+}
+
+pub fn priority_range(call: Call, least: Ptr<c_int>, greatest: Ptr<c_int>) -> Status {
+    call.lock()?.current()?;
+    least.offer(0);
+    greatest.offer(HIGHEST_PRIORITY);
+    Ok(())
+}
+
+/// No profiler is attached, and then the real driver does nothing either.
+pub fn profile(call: Call) -> Status {
+    call.lock()?.current().map(drop)
+}

@@ -1,0 +1,7 @@
+//! Device code. The simulator executes none: it runs host twins of cufault's own kernels.
+
+pub mod image;
+pub mod launch;
+pub mod library;
+pub mod module;
+pub mod twin;

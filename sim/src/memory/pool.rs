@@ -1,0 +1,379 @@
+//! Memory pools and stream-ordered allocation.
+
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::rc::Rc;
+
+use cufault_api::cuda::*;
+
+use super::pages::{Extent, Pages, SharedFile, whole};
+use super::{Access, Origin, Region, Side, pool_ipc};
+use crate::call::{Call, Ptr, Status, require, valid};
+use crate::device;
+use crate::driver::Driver;
+use crate::schedule::{DONE, Step, TaskId};
+use crate::table::{Table, fresh_id};
+use crate::work::Work;
+
+/// The real driver gives memory back in large chunks, so freed blocks beside live ones stay mapped.
+const CHUNK: u64 = 32 << 20;
+
+#[derive(Default)]
+pub struct Pools {
+    pub all: Table<CUmemPoolHandle_st, Pool, CUDA_ERROR_INVALID_VALUE>,
+    defaults: BTreeMap<Side, CUmemoryPool>,
+    chosen: BTreeMap<Side, CUmemoryPool>,
+}
+
+pub struct Pool {
+    pub side: Side,
+    /// What its blocks are carved from, if other processes may import it.
+    pub file: Option<Rc<SharedFile>>,
+    pub imported: bool,
+    /// It stays until its last block is freed.
+    destroyed: bool,
+    max_size: u64,
+    access: Access,
+    release_threshold: u64,
+    /// Its three reuse policies, in the order of their attributes.
+    reuse: [i32; 3],
+    used: Gauge,
+    reserved: Gauge,
+    /// Freed blocks, oldest first.
+    cache: Vec<Cached>,
+}
+
+#[derive(Default)]
+struct Gauge {
+    now: u64,
+    high: u64,
+}
+
+impl Gauge {
+    fn raise(&mut self, by: u64) {
+        self.now += by;
+        self.high = self.high.max(self.now);
+    }
+}
+
+struct Cached {
+    address: CUdeviceptr,
+    span: u64,
+    /// The stream that freed it, which may have it back at once.
+    stream: CUstream,
+    /// The free itself, after which anyone may have it.
+    task: TaskId,
+}
+
+impl Pool {
+    pub fn new(side: Side, file: Option<SharedFile>) -> Self {
+        Self {
+            side,
+            file: file.map(Rc::new),
+            imported: false,
+            destroyed: false,
+            max_size: u64::MAX,
+            access: if side == Side::Device { Access::Write } else { Access::None },
+            release_threshold: 0,
+            reuse: [1; 3],
+            used: Gauge::default(),
+            reserved: Gauge::default(),
+            cache: Vec::new(),
+        }
+    }
+}
+
+impl Pools {
+    /// One that the program has not destroyed.
+    pub fn live(&mut self, handle: CUmemoryPool) -> Status<&mut Pool> {
+        self.all.edit(handle).and_then(|pool| valid(!pool.destroyed).map(|()| pool))
+    }
+
+    fn default_of(&mut self, side: Side) -> CUmemoryPool {
+        *self.defaults.entry(side).or_insert_with(|| self.all.add(Pool::new(side, None)))
+    }
+
+    fn current_of(&mut self, side: Side) -> CUmemoryPool {
+        self.chosen.get(&side).copied().unwrap_or_else(|| self.default_of(side))
+    }
+
+    fn choose(&mut self, side: Side, handle: CUmemoryPool) -> Status {
+        valid(self.live(handle)?.side == side)?;
+        self.chosen.insert(side, handle);
+        Ok(())
+    }
+}
+
+impl Driver {
+    fn take_from_pool(&mut self, handle: CUmemoryPool, size: u64, stream: CUstream) -> Status<u64> {
+        let span = whole(size)?;
+        let pool = self.pools.live(handle)?;
+        valid(!pool.imported)?;
+        require(span <= pool.max_size.saturating_sub(pool.used.now), CUDA_ERROR_OUT_OF_MEMORY)?;
+        let cached = self.pools.all.find(handle)?.cache.iter().rposition(|block| {
+            (span..=span.saturating_mul(2)).contains(&block.span)
+                && (block.stream == stream || self.schedule.is_done(block.task))
+        });
+        let address = match cached {
+            Some(index) => self.pools.live(handle)?.cache.remove(index).address,
+            None => self.grow_pool(handle, span)?,
+        };
+        let region = self.space.block(address)?;
+        (region.id, region.size, region.freed) = (fresh_id(), size, false);
+        self.pools.all.edit(handle)?.used.raise(region.span());
+        Ok(address)
+    }
+
+    fn grow_pool(&mut self, handle: CUmemoryPool, span: u64) -> Status<CUdeviceptr> {
+        let side = self.pools.live(handle)?.side;
+        let charge = self.charge(side, span)?;
+        let pool = self.pools.live(handle)?;
+        let extent = pool.file.as_ref().map(|file| Extent::carve(file, span)).transpose()?;
+        let pages = match &extent {
+            Some(extent) => Pages::shared(&extent.file, extent.offset, span)?,
+            None => Pages::new(span)?,
+        };
+        pool.reserved.raise(span);
+        let region = Region::new(Origin::Pooled { pool: handle, extent }, side, null_mut(), span);
+        Ok(self.space.add(pages, Region { _charge: charge, ..region }))
+    }
+
+    /// Frees a block: in the order of `stream`, or at once.
+    pub fn return_to_pool(&mut self, address: CUdeviceptr, stream: Option<CUstream>) -> Status {
+        let task = stream.map_or(Ok(DONE), |stream| self.submit(stream, Work::Empty))?;
+        let region = self.space.live(address)?;
+        let Origin::Pooled { pool, .. } = region.origin else {
+            return Err(CUDA_ERROR_INVALID_VALUE);
+        };
+        region.freed = true;
+        let (pool, span) = (self.pools.all.edit(pool)?, region.span());
+        pool.used.now -= span;
+        pool.cache.push(Cached { address, span, stream: stream.unwrap_or(null_mut()), task });
+        if pool.destroyed {
+            self.release_pool_surplus();
+        }
+        Ok(())
+    }
+
+    /// Unmaps idle blocks of each pool, oldest first, while it holds more than it should `keep`.
+    fn trim_pools(&mut self, keep: impl Fn(CUmemoryPool, &Pool) -> u64) {
+        self.pools.all.retain(|&handle, pool| {
+            let keep = keep(handle, pool);
+            pool.cache.retain(|block| {
+                let stays = pool.reserved.now <= keep || !self.schedule.is_done(block.task);
+                if !stays {
+                    pool.reserved.now -= block.span;
+                    self.space.remove(block.address);
+                }
+                stays
+            });
+            !pool.destroyed || pool.reserved.now > 0
+        });
+    }
+
+    /// What each synchronisation does.
+    pub fn release_pool_surplus(&mut self) {
+        self.trim_pools(|_, pool| match pool.used.now {
+            0 if pool.destroyed => 0,
+            0 => pool.release_threshold,
+            used => pool.release_threshold.max(used + CHUNK),
+        });
+    }
+
+    pub fn release_pool_caches(&mut self) {
+        self.trim_pools(|_, _| 0);
+    }
+
+    /// A stream for an allocation or a free. Graphs with memory nodes are not simulated.
+    fn allocating_stream(&mut self, call: Call, handle: CUstream) -> Status<CUstream> {
+        let stream = self.stream(call, handle)?;
+        self.break_capture_of(stream, CUDA_ERROR_NOT_SUPPORTED)?;
+        self.is_capturing(stream).map(|_| stream)
+    }
+}
+
+pub fn allocate(call: Call, out: Ptr<CUdeviceptr>, size: usize, stream: CUstream) -> Status {
+    let pool = call.lock()?.pools.current_of(Side::Device);
+    allocate_from(call, out, size, pool, stream)
+}
+
+pub fn allocate_from(
+    call: Call,
+    out: Ptr<CUdeviceptr>,
+    size: usize,
+    pool: CUmemoryPool,
+    stream: CUstream,
+) -> Status {
+    let mut driver = call.lock()?;
+    let stream = driver.allocating_stream(call, stream)?;
+    out.check()?;
+    out.put(if size == 0 { 0 } else { driver.take_from_pool(pool, size as u64, stream)? })
+}
+
+pub fn free(call: Call, address: CUdeviceptr, stream: CUstream) -> Status {
+    let mut driver = call.lock()?;
+    let stream = driver.allocating_stream(call, stream)?;
+    if address == 0 {
+        return Ok(());
+    }
+    let region = driver.space.live(address)?;
+    if !matches!(region.origin, Origin::Allocated(_) | Origin::Imported { .. }) {
+        return driver.return_to_pool(address, Some(stream));
+    }
+    region.freed = true;
+    let step = Step::Free(address);
+    driver.enqueue(stream, |driver, context, after| driver.schedule.add(context, step, after))?;
+    Ok(())
+}
+
+pub fn create(call: Call, out: Ptr<CUmemoryPool>, props: Ptr<CUmemPoolProps>) -> Status {
+    let mut driver = call.lock()?;
+    let props = props.get()?;
+    let side =
+        side_of(props.location, props.allocType).and_then(|side| out.check().map(|()| side))?;
+    let mut pool = Pool::new(side, pool_ipc::file_for(side, props.handleTypes)?);
+    if props.maxSize > 0 {
+        pool.max_size = (props.maxSize as u64).checked_next_multiple_of(CHUNK).unwrap_or(u64::MAX);
+    }
+    out.put(driver.pools.all.add(pool))
+}
+
+pub fn destroy(call: Call, handle: CUmemoryPool) -> Status {
+    let mut driver = call.lock()?;
+    valid(!driver.pools.defaults.values().any(|&default| default == handle))?;
+    driver.pools.live(handle)?.destroyed = true;
+    driver.pools.chosen.retain(|_, &mut chosen| chosen != handle);
+    driver.trim_pools(|other, _| if other == handle { 0 } else { u64::MAX });
+    Ok(())
+}
+
+pub fn trim(call: Call, handle: CUmemoryPool, keep: usize) -> Status {
+    let mut driver = call.lock()?;
+    driver.pools.live(handle)?;
+    driver.trim_pools(|other, _| if other == handle { keep as u64 } else { u64::MAX });
+    Ok(())
+}
+
+pub fn attribute(
+    call: Call,
+    pool: CUmemoryPool,
+    which: CUmemPool_attribute,
+    out: Ptr<c_void>,
+) -> Status {
+    let mut driver = call.lock()?;
+    let pool = driver.pools.live(pool)?;
+    out.cast().put(match which {
+        CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES
+            ..=CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES => {
+            return out.cast().put(pool.reuse[which as usize - 1]);
+        }
+        CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => pool.release_threshold,
+        CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT => pool.reserved.now,
+        CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH => pool.reserved.high,
+        CU_MEMPOOL_ATTR_USED_MEM_CURRENT => pool.used.now,
+        CU_MEMPOOL_ATTR_USED_MEM_HIGH => pool.used.high,
+        _ => return Err(CUDA_ERROR_INVALID_VALUE),
+    })
+}
+
+pub fn set_attribute(
+    call: Call,
+    pool: CUmemoryPool,
+    which: CUmemPool_attribute,
+    value: Ptr<c_void>,
+) -> Status {
+    let mut driver = call.lock()?;
+    let pool = driver.pools.live(pool)?;
+    let is_reset = || value.cast::<u64>().get() == Ok(0);
+    match which {
+        CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES
+            ..=CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES => {
+            pool.reuse[which as usize - 1] = value.cast().get()?;
+        }
+        CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => pool.release_threshold = value.cast().get()?,
+        CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH if is_reset() => pool.reserved.high = pool.reserved.now,
+        CU_MEMPOOL_ATTR_USED_MEM_HIGH if is_reset() => pool.used.high = pool.used.now,
+        _ => return Err(CUDA_ERROR_INVALID_VALUE),
+    }
+    Ok(())
+}
+
+pub fn access(
+    call: Call,
+    out: Ptr<CUmemAccess_flags>,
+    pool: CUmemoryPool,
+    location: Ptr<CUmemLocation>,
+) -> Status {
+    let mut driver = call.lock()?;
+    let pool = driver.pools.live(pool)?;
+    out.put(Access::flags(match Side::of(&location.get()?)? {
+        Side::Device => pool.access,
+        Side::Host if pool.side == Side::Host => Access::Write,
+        Side::Host => Access::None,
+    }))
+}
+
+pub fn set_access(
+    call: Call,
+    pool: CUmemoryPool,
+    all: Ptr<CUmemAccessDesc>,
+    count: usize,
+) -> Status {
+    let mut driver = call.lock()?;
+    let pool = driver.pools.live(pool)?;
+    for grant in all.list(count)? {
+        if Side::of(&grant.location)? == Side::Device {
+            pool.access = Access::from_flags(grant.flags)?;
+        }
+    }
+    Ok(())
+}
+
+fn side_of(location: CUmemLocation, kind: CUmemAllocationType) -> Status<Side> {
+    require(kind != CU_MEM_ALLOCATION_TYPE_MANAGED, CUDA_ERROR_NOT_SUPPORTED)?;
+    valid(kind == CU_MEM_ALLOCATION_TYPE_PINNED)?;
+    Side::of(&location)
+}
+
+pub fn device_default(call: Call, out: Ptr<CUmemoryPool>, device: CUdevice) -> Status {
+    device::check(call, device)?;
+    out.put(call.lock()?.pools.default_of(Side::Device))
+}
+
+pub fn device_current(call: Call, out: Ptr<CUmemoryPool>, device: CUdevice) -> Status {
+    device::check(call, device)?;
+    out.put(call.lock()?.pools.current_of(Side::Device))
+}
+
+pub fn set_device_current(call: Call, device: CUdevice, pool: CUmemoryPool) -> Status {
+    device::check(call, device)?;
+    call.lock()?.pools.choose(Side::Device, pool)
+}
+
+pub fn default(
+    call: Call,
+    out: Ptr<CUmemoryPool>,
+    location: Ptr<CUmemLocation>,
+    kind: CUmemAllocationType,
+) -> Status {
+    out.put(call.lock()?.pools.default_of(side_of(location.get()?, kind)?))
+}
+
+pub fn current(
+    call: Call,
+    out: Ptr<CUmemoryPool>,
+    location: Ptr<CUmemLocation>,
+    kind: CUmemAllocationType,
+) -> Status {
+    out.put(call.lock()?.pools.current_of(side_of(location.get()?, kind)?))
+}
+
+pub fn set_current(
+    call: Call,
+    location: Ptr<CUmemLocation>,
+    kind: CUmemAllocationType,
+    pool: CUmemoryPool,
+) -> Status {
+    call.lock()?.pools.choose(side_of(location.get()?, kind)?, pool)
+}
