@@ -26,10 +26,14 @@ pub struct Meaning {
     pub callback: Option<Callback>,
     /// The resource that it makes or releases.
     pub lifetime: Option<Lifetime>,
+    /// Where the memory or pool that it makes lies, if not on the current device.
+    pub placement: Option<Placement>,
     /// The first parameter that it writes to, if any: such a call cannot be skipped.
     pub output: Option<&'static str>,
     /// Its first integer output, with that parameter's name.
     pub integer_output: Option<(&'static str, Out)>,
+    /// Whether it fails once its context is dead.
+    pub needs_context: bool,
     /// How many words of its parameters travel on the stack.
     pub stack_words: usize,
 }
@@ -92,6 +96,17 @@ pub enum Ends {
     Unknown,
 }
 
+/// What says where memory lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// A `CUmemAllocationProp`.
+    Properties(Arg),
+    /// A `CUmemPoolProps`.
+    PoolProperties(Arg),
+    /// The pool that it comes from.
+    Pool(Arg),
+}
+
 /// Where a call's host callback is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Callback {
@@ -151,8 +166,8 @@ pub enum Role {
     Unloads,
     /// Loads a function if it is not loaded yet, which waits for the whole context.
     UsesFunction { function: Arg },
-    /// Loads from a module or library the first time it is asked for this name.
-    LoadsFrom { module: Arg, name: Option<Arg> },
+    /// Loads a library into the context if it is not there yet, which waits likewise.
+    UsesLibrary { library: Arg },
     /// Asks whether a stream is done.
     StreamQuery,
     /// Asks whether an event is done.
@@ -177,6 +192,8 @@ pub enum Role {
     BeginCapture,
     /// Ends a capture.
     EndCapture,
+    /// Makes a context, or for a primary one may.
+    ContextStart { device: Arg, primary: bool },
     /// Destroys a context, or may.
     ContextEnd(ContextArg),
     /// Makes an exec from a definition.
@@ -248,8 +265,10 @@ impl Symbol {
             size: signature.row(roles::SIZES).and_then(|row| row(&signature)),
             callback: signature.row(roles::CALLBACKS).map(|row| row(&signature)),
             lifetime: signature.row(resources::ROWS).map(|row| row(&signature)),
+            placement: signature.row(roles::PLACEMENTS).map(|row| row(&signature)),
             output: outputs::first(&signature),
             integer_output: outputs::first_integer(&signature),
+            needs_context: self.needs_context(),
             stack_words,
         }
     }

@@ -11,6 +11,7 @@ mod fault;
 mod frame;
 pub mod glob;
 pub mod journal;
+pub mod lazy;
 mod orders;
 mod profile;
 pub mod quantity;

@@ -171,7 +171,13 @@ impl Hooks {
                 roles(|role| matches!(role, Role::BeginCapture | Role::EndCapture));
             }
             Action::Sticky(_) => {
-                hooks.add(|s| s.needs_context() || matches!(s.meaning().role, Role::ContextEnd(_)));
+                hooks.add(|s| {
+                    s.needs_context()
+                        || matches!(
+                            s.meaning().role,
+                            Role::ContextStart { .. } | Role::ContextEnd(_)
+                        )
+                });
             }
             _ => {}
         }
@@ -220,6 +226,7 @@ pub fn is_bookkeeping(role: Role) -> bool {
             | StreamCreate { .. }
             | BeginCapture
             | EndCapture
+            | ContextStart { .. }
             | ContextEnd(_)
             | Instantiate { .. }
             | ExecDestroy { .. }
@@ -241,7 +248,7 @@ fn bears_on_free_memory(symbol: Symbol) -> bool {
     let resource = meaning.lifetime.map(|lifetime| match lifetime {
         Lifetime::Make(kind, _) | Lifetime::MakeAt(kind, ..) | Lifetime::Release(kind, _) => kind,
     });
-    matches!(resource, Some(DeviceMemory | PoolMemory | PhysicalMemory | Mapping))
+    matches!(resource, Some(DeviceMemory | PoolMemory | PhysicalMemory | Mapping | Pool))
         || matches!(
             meaning.role,
             MemoryInfo { .. } | TotalMemory { .. } | NvmlMemory { .. } | ContextEnd(_)

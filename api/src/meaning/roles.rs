@@ -2,7 +2,8 @@
 
 use super::signature::{Row, Signature};
 use super::{
-    Callback, ContextArg, End, Ends, NodeChange, Role, Size, StreamArg, UpdateReport, Work,
+    Callback, ContextArg, End, Ends, NodeChange, Placement, Role, Size, StreamArg, UpdateReport,
+    Work,
 };
 use crate::Symbol;
 
@@ -52,10 +53,10 @@ pub(super) static ROLES: &[Row<Role>] = &[
         "cuGreenCtxDestroy", "cuLaunchCooperativeKernelMultiDevice", "cuProfilerSt*"],
         |_| Role::Drains),
     (&["cuFuncLoad", "cuFuncGetAttribute", "cuFuncSetAttribute", "cuFuncSetCacheConfig",
-        "cuOccupancy*", "cuKernelGetFunction", "cuKernelGetAttribute", "cuKernelSetAttribute"],
+        "cuOccupancy*", "cuKernelGetFunction"],
         |s| Role::UsesFunction { function: s.typed("CUfunction|CUkernel") }),
-    (&["cuModuleGetFunction", "cuModuleGetGlobal", "cuLibraryGetGlobal", "cuLibraryGetModule"],
-        |s| Role::LoadsFrom { module: s.typed("CUmodule|CUlibrary"), name: s.maybe("*const c_char") }),
+    (&["cuLibraryGetGlobal", "cuLibraryGetManaged", "cuLibraryGetModule"],
+        |s| Role::UsesLibrary { library: s.typed("CUlibrary") }),
 
     (&["cuStreamQuery"], |_| Role::StreamQuery),
     (&["cuEventQuery"], |s| Role::EventQuery { event: s.typed("CUevent") }),
@@ -73,6 +74,8 @@ pub(super) static ROLES: &[Row<Role>] = &[
     (&["cuStreamDestroy"], |_| Role::StreamDestroy),
     (&["cuStreamBeginCapture*", "cuStreamBeginRecaptureToGraph"], |_| Role::BeginCapture),
     (&["cuStreamEndCapture*"], |_| Role::EndCapture),
+    (&["cuCtxCreate"], |s| Role::ContextStart { device: s.typed("CUdevice"), primary: false }),
+    (&["cuDevicePrimaryCtxRetain"], |s| Role::ContextStart { device: s.typed("CUdevice"), primary: true }),
     (&["cuCtxDestroy", "cuCtxDetach"], |s| Role::ContextEnd(ContextArg::Handle(s.typed("CUcontext")))),
     (&["cuDevicePrimaryCtxRelease", "cuDevicePrimaryCtxReset"],
         |s| Role::ContextEnd(ContextArg::Primary(s.typed("CUdevice")))),
@@ -133,6 +136,13 @@ pub(super) static CALLBACKS: &[Row<Callback>] = &[
         |s| Callback::HostNode(s.typed("*const CUDA_HOST_NODE_PARAMS"))),
     (&["cuGraphAddNode", "cuGraphNodeSetParams", "cuGraphExecNodeSetParams"],
         |s| Callback::Node(s.typed("*mut CUgraphNodeParams"))),
+];
+
+#[rustfmt::skip]
+pub(super) static PLACEMENTS: &[Row<Placement>] = &[
+    (&["cuMemCreate"], |s| Placement::Properties(s.typed("*const CUmemAllocationProp"))),
+    (&["cuMemPoolCreate"], |s| Placement::PoolProperties(s.typed("*const CUmemPoolProps"))),
+    (&["cuMemAllocFromPoolAsync"], |s| Placement::Pool(s.typed("CUmemoryPool"))),
 ];
 
 pub(super) fn stream(signature: &Signature, role: Role) -> Option<StreamArg> {

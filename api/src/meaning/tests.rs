@@ -32,6 +32,7 @@ fn every_row_finds_its_parameters_with_the_right_types() {
 fn every_name_in_a_row_is_a_call() {
     assert_live(roles::ROLES);
     assert_live(roles::SIZES);
+    assert_live(roles::PLACEMENTS);
     assert_live(roles::CALLBACKS);
     assert_live(resources::ROWS);
     for name in context::FAIL.iter().chain(context::SURVIVE) {
