@@ -19,6 +19,13 @@ def _free_pinned(self, ptr, size, *, stream=None):
 DummyUnifiedMemoryResource.allocate = _allocate_pinned
 DummyUnifiedMemoryResource.deallocate = _free_pinned
 """
+NO_MANAGED_POOLS = """
+
+def create_managed_memory_resource_or_skip(*args, **kwargs):
+    pytest.skip("uses managed memory")
+
+skip_if_managed_memory_unsupported = create_managed_memory_resource_or_skip
+"""
 
 # Managed memory, and tests of the package's build and examples, or that suspend their process.
 LEFT_OUT = ["*managed*", "*/cython", "*/example_tests", "*build_hooks*", "*checkpoint*"]
@@ -35,8 +42,12 @@ def suite(request, tmp_path):
         shutil.copytree(checkout / folder, tmp_path / folder)
     suite = tmp_path / "cuda_core"
     shutil.copy(checkout / "cuda_core" / "pytest.ini", suite)
-    with open(suite / "tests" / "helpers" / "buffers.py", "a") as helpers:
-        helpers.write(PINNED_FOR_MANAGED)
+    for name, patch in {
+        "helpers/buffers.py": PINNED_FOR_MANAGED,
+        "conftest.py": NO_MANAGED_POOLS,
+    }.items():
+        with open(suite / "tests" / name, "a") as file:
+            file.write(patch)
     return suite
 
 
