@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::{command, terminal};
+use crate::{command, doctor, terminal};
 
 /// Fault injection for the CUDA driver API, and the proof that a test detects the fault.
 #[derive(Parser)]
@@ -20,6 +20,18 @@ struct Cli {
 enum Command {
     /// Run one command under faults; with --expect, give a verdict
     Run(command::run::Args),
+    /// Show which driver calls a command makes: counts, tests and call sites
+    Trace(command::trace::Args),
+    /// Run every case of a plan against its tests
+    Matrix(command::matrix::Args),
+    /// Write a plan to start from, out of a trace of your tests
+    Init(command::init::Args),
+    /// Add, list and clear the faults of a running `cufault run`
+    Ctl(command::ctl::Args),
+    /// Show what can be injected
+    List(command::list::Args),
+    /// Check whether injection works on this machine
+    Doctor(doctor::Args),
     /// Print the shim's file, or the simulated driver's folder
     Path(command::path::Args),
     /// Print completions for a shell
@@ -33,6 +45,12 @@ impl Command {
     fn run(self) -> Result<u8> {
         match self {
             Self::Run(args) => command::run::main(args),
+            Self::Trace(args) => command::trace::main(args),
+            Self::Matrix(args) => command::matrix::main(args),
+            Self::Init(args) => command::init::main(args),
+            Self::Ctl(args) => command::ctl::main(args),
+            Self::List(args) => command::list::main(args),
+            Self::Doctor(args) => doctor::main(args),
             Self::Path(args) => command::path::main(args),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

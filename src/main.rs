@@ -3,6 +3,8 @@
 mod campaign;
 mod cli;
 mod command;
+mod control;
+mod doctor;
 mod engine;
 mod error;
 mod framework;
@@ -11,6 +13,7 @@ mod injection;
 mod interrupt;
 mod libraries;
 mod options;
+mod plan;
 mod process;
 mod report;
 mod shell;

@@ -8,6 +8,7 @@ use cufault_injector::{Calls, Fault, Hooks, Journal, Watch};
 use regex::Regex;
 
 use crate::campaign::Campaign;
+use crate::control::Controlled;
 use crate::engine::{self, Case, Engine, Suite};
 use crate::error::{Context, Error, Result};
 use crate::framework::{Passage, TestRun};
@@ -63,8 +64,8 @@ fn judge(args: Args, injection: Injection, expect: Expect) -> Result<u8> {
     engine.input = Input::repeatable().context("reading the standard input")?;
     let suite = engine.suite(&args.target.command)?;
     let mut campaign = Campaign::start(&engine, &suite.line)?;
-    let settings = format!("{:?} {expect} {:?}", injection.arguments(), args.message);
     let case = Case { message: args.message, ..Case::new(&suite, injection, expect) };
+    let settings = case.settings();
     let proposals = engine.propose(&[(Arc::new(case), &args.options.tests)])?;
     campaign
         .run(&settings, &proposals, |proposal, slot| Ok(vec![engine.settle(proposal, slot)?]))?;
@@ -101,11 +102,16 @@ fn let_run(args: &Args, injection: &Injection) -> Result<u8> {
     };
     let mut journal = Journal::create(hooks).context("making the journal")?;
     journal.start(&orders).context("giving the shim its orders")?;
-    let journal = Arc::new(Mutex::new(journal));
+    let controlled = Arc::new(Controlled::new(journal, orders, told));
+    if !told.is_empty()
+        && let Err(error) = Arc::clone(&controlled).serve()
+    {
+        terminal::warn(format_args!("`cufault ctl` can't reach this run: {error}"));
+    }
 
     let mut fired = BTreeMap::<String, u64>::new();
     let mut held = false;
-    let code = pass_through(&engine, &suite, &journal, injection, |run| {
+    let code = pass_through(&engine, &suite, &controlled.journal, injection, |run| {
         for firing in &run.evidence.firings {
             *fired.entry(firing.fault.clone()).or_default() += firing.call.count;
         }

@@ -53,6 +53,13 @@ impl Case {
         Self { injection, ..self.clone() }
     }
 
+    /// What decides its verdicts, for a campaign's fingerprint. The command is left out, since its
+    /// path may differ between machines; the tests' ids stand for it.
+    pub fn settings(&self) -> String {
+        let message = self.message.as_ref().map(Regex::as_str);
+        format!("{:?} {} {message:?}", self.injection.arguments(), self.expect)
+    }
+
     /// A shell command that repeats the case for `test`, or with none for the whole suite.
     pub(super) fn replay(
         &self,
