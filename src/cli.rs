@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::{command, doctor, terminal};
+use crate::{command, doctor, report, schema, terminal};
 
 /// Fault injection for the CUDA driver API, and the proof that a test detects the fault.
 #[derive(Parser)]
@@ -32,8 +32,12 @@ enum Command {
     List(command::list::Args),
     /// Check whether injection works on this machine
     Doctor(doctor::Args),
+    /// Merge JSON reports, and write any format from them
+    Report(report::command::Args),
     /// Print the shim's file, or the simulated driver's folder
     Path(command::path::Args),
+    /// Print the JSON Schema of a plan or a report
+    Schema(schema::Args),
     /// Print completions for a shell
     Completions {
         /// The shell
@@ -51,7 +55,9 @@ impl Command {
             Self::Ctl(args) => command::ctl::main(args),
             Self::List(args) => command::list::main(args),
             Self::Doctor(args) => doctor::main(args),
+            Self::Report(args) => report::command::main(args),
             Self::Path(args) => command::path::main(args),
+            Self::Schema(args) => schema::main(args),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "cufault", &mut script);

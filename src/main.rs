@@ -16,6 +16,7 @@ mod options;
 mod plan;
 mod process;
 mod report;
+mod schema;
 mod shell;
 mod terminal;
 mod text;

@@ -2,6 +2,7 @@
 //! It has a failure or an error exactly when the report is not green.
 
 use std::io::{self, Write};
+use std::ptr;
 
 use askama::Template;
 
@@ -50,7 +51,9 @@ impl<'a> Suite<'a> {
     fn new(case: &Tested<'a>, kind: Kind) -> Self {
         // One test's catch makes up for the others' misses.
         let excused = kind == Kind::Mutate && case.is_green();
+        let blamed = (kind == Kind::Mutate && !excused).then(|| case.witness());
         let grade = |row: &Row| match row.verdict {
+            _ if blamed.is_some_and(|witness| ptr::eq(row, witness)) => Grade::Failed,
             Some(_) if !row.green && !excused => Grade::Failed,
             Some(verdict) if row.green && !row.accepted && verdict != Verdict::Inert => {
                 Grade::Passed

@@ -17,6 +17,7 @@ pub const VERSION: u32 = 1;
 #[serde(deny_unknown_fields)]
 pub struct Report {
     /// The version of the format.
+    #[schemars(extend("const" = VERSION))]
     pub version: u32,
     /// The command that made the report.
     #[serde(default)]

@@ -179,3 +179,62 @@ impl Report {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::Driver;
+
+    /// Cases are split by `|`. A verdict ends in `+` if it is accepted, and in `?` if that is stale.
+    fn report(kind: Kind, cases: &str) -> Report {
+        let mut report = Report::new(kind, Driver::Sim, 0);
+        for (case, words) in cases.split('|').enumerate() {
+            for word in words.split_whitespace() {
+                let verdict: Verdict = word.trim_end_matches(['+', '?']).parse().unwrap();
+                let (accepted, stale) = (word.ends_with('+'), word.ends_with('?'));
+                let green = accepted || verdict.is_green(kind) && !stale;
+                let (case, verdict) = (case.to_string(), Some(verdict));
+                report.results.push(Row { case, verdict, green, accepted, stale, ..Row::default() });
+            }
+        }
+        report
+    }
+
+    #[test]
+    fn exit_statuses() {
+        for (kind, cases, code) in [
+            (Kind::Matrix, "caught tolerated | missed+", 0),
+            (Kind::Matrix, "caught missed", 1),
+            (Kind::Matrix, "inert", 1),
+            (Kind::Matrix, "caught?", 1),
+            (Kind::Matrix, "caught baseline-failed", 1),
+            (Kind::Matrix, "baseline-failed | baseline-failed", 3),
+            (Kind::Matrix, "", 3),
+            (Kind::Mutate, "missed caught | inert | missed+ inert", 0),
+            (Kind::Mutate, "caught | missed inert", 1),
+            (Kind::Mutate, "caught | missed+ missed", 1),
+            (Kind::Mutate, "caught | unbounded", 1),
+            (Kind::Mutate, "caught missed?", 1),
+            (Kind::Mutate, "inert | inert baseline-failed", 3),
+            (Kind::Trace, "", 0),
+        ] {
+            assert_eq!(report(kind, cases).status().code(), code, "{kind}: {cases}");
+        }
+    }
+
+    #[test]
+    fn a_partial_report_is_red_and_an_idle_shard_is_not() {
+        let partial = Report { partial: true, ..report(Kind::Matrix, "caught") };
+        assert_eq!(partial.status(), Status::Red);
+        for cases in ["", "inert"] {
+            let idle = Report { shard: Shard { index: 1, count: 2 }, ..report(Kind::Mutate, cases) };
+            assert_eq!(idle.status(), Status::Green);
+        }
+    }
+
+    #[test]
+    fn inert_mutants_are_out_of_the_score() {
+        let report = report(Kind::Mutate, "missed caught | caught | missed inert | inert");
+        assert_eq!(report.headline(), "2 of 3 mutants killed (66%): 1 survived, 1 inert and not counted");
+    }
+}

@@ -82,3 +82,42 @@ impl Timeline {
         Self { dropped: self.dropped + (all - spans.len()) as u64, lanes, spans }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A hundred spans 10 ns apart, the first half on lane 0 and the rest on lane 1.
+    fn bounded(faulted: Option<u32>) -> Timeline {
+        let lane = |name: &str| Lane { kind: LaneKind::Thread, process: 1, name: name.into() };
+        let span = |n: u32| Span {
+            lane: n / 50,
+            name: n.to_string(),
+            start: u64::from(10 * n),
+            duration: 1,
+            fault: (faulted == Some(n)).then(String::new),
+        };
+        let spans = (0..100).rev().map(span).collect();
+        Timeline { lanes: vec![lane("early"), lane("late")], spans, dropped: 5 }.bounded(4)
+    }
+
+    #[test]
+    fn the_spans_around_the_fault_are_kept() {
+        for (faulted, kept) in [
+            (Some(70), "68 69 70 71"),
+            (Some(0), "0 1 2 3"),
+            (Some(99), "96 97 98 99"),
+            (None, "96 97 98 99"),
+        ] {
+            let names: Vec<_> = bounded(faulted).spans.into_iter().map(|span| span.name).collect();
+            assert_eq!(names.join(" "), kept);
+        }
+    }
+
+    #[test]
+    fn lanes_and_times_start_afresh() {
+        let Timeline { lanes, spans, dropped } = bounded(Some(70));
+        assert_eq!((lanes.len(), lanes[0].name.as_str(), dropped), (1, "late", 101));
+        assert_eq!((spans[1].lane, spans[1].start), (0, 10));
+    }
+}

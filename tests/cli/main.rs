@@ -1,4 +1,5 @@
 //! End-to-end tests of the `cufault` command, one module for each feature.
 
 mod harness;
+mod report;
 mod supervision;
