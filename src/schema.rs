@@ -3,6 +3,7 @@
 use schemars::generate::SchemaSettings;
 
 use crate::error::Result;
+use crate::plan::PlanFile;
 use crate::report::Report;
 use crate::terminal;
 
@@ -16,6 +17,8 @@ pub struct Args {
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum File {
+    /// cufault.toml
+    Plan,
     /// What --json writes
     Report,
 }
@@ -25,6 +28,7 @@ pub fn main(args: Args) -> Result<u8> {
     // Draft 7 is the newest that editors' TOML and JSON plugins all read.
     let generator = SchemaSettings::draft07().into_generator();
     let schema = match args.file {
+        File::Plan => generator.into_root_schema_for::<PlanFile>(),
         File::Report => generator.into_root_schema_for::<Report>(),
     };
     let text = serde_json::to_string_pretty(&schema).expect("a schema is JSON");

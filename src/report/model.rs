@@ -15,6 +15,7 @@ pub const VERSION: u32 = 1;
 /// What one cufault command found.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(title = "cufault report")]
 pub struct Report {
     /// The version of the format.
     #[schemars(extend("const" = VERSION))]

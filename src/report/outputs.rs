@@ -34,6 +34,9 @@ pub struct Outputs {
     /// Write a timeline that Perfetto opens
     #[arg(long, value_name = "FILE", alias = "timeline")]
     pub perfetto: Option<PathBuf>,
+    /// Record timelines in the JSON, for a later `cufault report --html`
+    #[arg(long, requires = "json")]
+    pub keep_timelines: bool,
     /// Print GitHub Actions annotations, and add the Markdown to the job's summary
     #[arg(long)]
     pub github: bool,
@@ -57,7 +60,7 @@ impl Outputs {
         self.check_sparing(&[])
     }
 
-    /// The same, and refuses to put another format over any of the JSON reports `inputs`.
+    /// The same, and refuses to replace any of the reports `inputs`, except a lone one by itself.
     pub fn check_sparing(&self, inputs: &[PathBuf]) -> io::Result<()> {
         let inputs: Vec<_> = inputs.iter().filter_map(|path| path.canonicalize().ok()).collect();
         let mut taken = Vec::new();
@@ -69,7 +72,8 @@ impl Outputs {
             if taken.contains(&file) {
                 return refuse("two formats were given this one file");
             }
-            if inputs.contains(&file) && self.json.as_deref() != Some(path) {
+            let in_place = inputs.len() == 1 && self.json.as_deref() == Some(path);
+            if inputs.contains(&file) && !in_place {
                 return refuse("it is one of the reports to read");
             }
             draft(&file).map_err(|error| naming(path, error))?;
@@ -88,9 +92,9 @@ impl Outputs {
         self.files().any(|(path, _)| matches!(Target::of(path), Ok(Target::Stdout)))
     }
 
-    /// Whether a format that shows timelines was asked for.
+    /// Whether timelines must be recorded. That hooks every call, so JSON alone does not ask for it.
     pub fn wants_timeline(&self) -> bool {
-        self.html.is_some() || self.perfetto.is_some()
+        self.keep_timelines || self.html.is_some() || self.perfetto.is_some()
     }
 
     /// Writes the JSON file alone: a checkpoint. A pipe only gets the final report.

@@ -13,7 +13,8 @@ use super::*;
 use crate::text::Text;
 
 fn words() -> impl Strategy<Value = String> {
-    let awkward = select(&['<', '&', '"', '`', '|', '%', ':', '\n', '\r', '\0', '\u{1b}', '\u{ffff}']);
+    let awkward =
+        select(&['<', '&', '"', '`', '|', '%', ':', '\n', '\r', '\0', '\u{1b}', '\u{ffff}']);
     vec(prop_oneof![awkward, any::<char>()], 0..6).prop_map(String::from_iter)
 }
 

@@ -20,6 +20,9 @@ pub fn parse(text: &Text) -> Result<Report> {
         version: u32,
     }
 
+    if text.contents.trim().is_empty() {
+        return Err(Error::usage(format_args!("{} is empty", text.name)));
+    }
     let parsed = text.json::<Report>();
     // A later format may fail to parse for any reason; its version is the cause to name.
     let version = match &parsed {
@@ -28,8 +31,9 @@ pub fn parse(text: &Text) -> Result<Report> {
     };
     if version != VERSION {
         let name = &text.name;
-        return Err(Error::usage(format_args!("{name} is a report of version {version}"))
-            .help(format_args!("this cufault reads version {VERSION}; a later release may read it")));
+        return Err(Error::usage(format_args!("{name} is a report of version {version}")).help(
+            format_args!("this cufault reads version {VERSION}; a later release may read it"),
+        ));
     }
     let mut report = parsed?;
     // `kind` is optional, and only a trace has calls.

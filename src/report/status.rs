@@ -194,7 +194,14 @@ mod tests {
                 let (accepted, stale) = (word.ends_with('+'), word.ends_with('?'));
                 let green = accepted || verdict.is_green(kind) && !stale;
                 let (case, verdict) = (case.to_string(), Some(verdict));
-                report.results.push(Row { case, verdict, green, accepted, stale, ..Row::default() });
+                report.results.push(Row {
+                    case,
+                    verdict,
+                    green,
+                    accepted,
+                    stale,
+                    ..Row::default()
+                });
             }
         }
         report
@@ -227,7 +234,8 @@ mod tests {
         let partial = Report { partial: true, ..report(Kind::Matrix, "caught") };
         assert_eq!(partial.status(), Status::Red);
         for cases in ["", "inert"] {
-            let idle = Report { shard: Shard { index: 1, count: 2 }, ..report(Kind::Mutate, cases) };
+            let idle =
+                Report { shard: Shard { index: 1, count: 2 }, ..report(Kind::Mutate, cases) };
             assert_eq!(idle.status(), Status::Green);
         }
     }
@@ -235,6 +243,9 @@ mod tests {
     #[test]
     fn inert_mutants_are_out_of_the_score() {
         let report = report(Kind::Mutate, "missed caught | caught | missed inert | inert");
-        assert_eq!(report.headline(), "2 of 3 mutants killed (66%): 1 survived, 1 inert and not counted");
+        assert_eq!(
+            report.headline(),
+            "2 of 3 mutants killed (66%): 1 survived, 1 inert and not counted"
+        );
     }
 }

@@ -143,7 +143,7 @@ fn no_output_replaces_a_shard() {
 
 #[test]
 fn the_committed_schemas_are_current() {
-    for file in ["report"] {
+    for file in ["plan", "report"] {
         let printed = Sandbox::new().cufault(&format!("schema {file}")).run().exits(0).stdout;
         let path = format!("schemas/{file}.schema.json");
         let committed = std::fs::read_to_string(in_repository(&path)).unwrap();
