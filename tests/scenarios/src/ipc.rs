@@ -13,7 +13,10 @@ const DESCRIPTOR: sys::CUmemAllocationHandleType =
     sys::CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
 /// A memory pool whose buffers other processes can import.
-pub struct SharedPool(sys::CUmemoryPool);
+pub struct SharedPool {
+    raw: sys::CUmemoryPool,
+    descriptor: OwnedFd,
+}
 
 impl SharedPool {
     /// An empty pool on the context's device.
@@ -24,10 +27,15 @@ impl SharedPool {
         properties.handleTypes = DESCRIPTOR;
         properties.location = context.location();
         properties.maxSize = 32 << 20;
-        let mut raw = null_mut();
-        // SAFETY: the output is valid.
-        unsafe { call!(cuMemPoolCreate(&mut raw, &properties)) }?;
-        Ok(Self(raw))
+        let (mut raw, mut descriptor) = (null_mut(), -1);
+        let output = (&raw mut descriptor).cast();
+        // SAFETY: the outputs are valid, and after a success the descriptor is our own.
+        unsafe {
+            call!(cuMemPoolCreate(&mut raw, &properties))?;
+            // The driver exports no buffer of a pool that has not been exported itself.
+            call!(cuMemPoolExportToShareableHandle(output, raw, DESCRIPTOR, 0))?;
+            Ok(Self { raw, descriptor: OwnedFd::from_raw_fd(descriptor) })
+        }
     }
 
     /// Allocates `words`, in the order of `stream`.
@@ -35,30 +43,21 @@ impl SharedPool {
         let mut span = Span { address: 0, words };
         let bytes = span.bytes();
         // SAFETY: both handles are live, and the output is valid.
-        unsafe { call!(cuMemAllocFromPoolAsync(&mut span.address, bytes, self.0, stream.raw)) }?;
+        unsafe { call!(cuMemAllocFromPoolAsync(&mut span.address, bytes, self.raw, stream.raw)) }?;
         Ok(PoolBuffer { span, stream })
     }
 
     /// The message that gives another process this pool.
     pub fn export(&self) -> Result<Message> {
-        let mut descriptor = -1;
-        let output = (&raw mut descriptor).cast();
-        // SAFETY: the output is valid, and after a success it is a descriptor of our own.
-        unsafe {
-            call!(cuMemPoolExportToShareableHandle(output, self.0, DESCRIPTOR, 0))?;
-            Ok(Message::Pool(OwnedFd::from_raw_fd(descriptor)))
-        }
+        Ok(Message::Pool(self.descriptor.try_clone()?))
     }
 
-    pub(crate) fn import(context: &Context, descriptor: &OwnedFd) -> Result<Self> {
+    pub(crate) fn import(descriptor: OwnedFd) -> Result<Self> {
         let mut raw = null_mut();
         let handle = std::ptr::without_provenance_mut(descriptor.as_raw_fd() as usize);
         // SAFETY: the descriptor is open, and the output is valid.
         unsafe { call!(cuMemPoolImportFromShareableHandle(&mut raw, handle, DESCRIPTOR, 0)) }?;
-        let pool = Self(raw);
-        // SAFETY: the pool is live, and one description is given.
-        unsafe { call!(cuMemPoolSetAccess(raw, &context.read_write(), 1)) }?;
-        Ok(pool)
+        Ok(Self { raw, descriptor })
     }
 
     pub(crate) fn import_buffer<'a>(
@@ -70,7 +69,7 @@ impl SharedPool {
         let mut data = sys::CUmemPoolPtrExportData { reserved: handle };
         let mut span = Span { address: 0, words: words as usize };
         // SAFETY: the pool is live, and the output is valid.
-        unsafe { call!(cuMemPoolImportPointer(&mut span.address, self.0, &mut data)) }?;
+        unsafe { call!(cuMemPoolImportPointer(&mut span.address, self.raw, &mut data)) }?;
         Ok(PoolBuffer { span, stream })
     }
 }
@@ -78,7 +77,7 @@ impl SharedPool {
 impl Drop for SharedPool {
     fn drop(&mut self) {
         // SAFETY: the handle is live, and not used again.
-        unsafe { sys::cuMemPoolDestroy(self.0) };
+        unsafe { sys::cuMemPoolDestroy(self.raw) };
     }
 }
 

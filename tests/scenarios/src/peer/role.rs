@@ -31,13 +31,13 @@ impl Role {
         let stream = device.stream()?;
         parent.send(&Message::Ready)?;
         match self {
-            Self::Reader => read(&device, &stream, parent),
+            Self::Reader => read(&stream, parent),
             Self::Relay | Self::HastyRelay => relay(&device, &stream, parent, self),
         }
     }
 }
 
-fn read(context: &Context, stream: &Stream, parent: &Channel) -> Result<()> {
+fn read(stream: &Stream, parent: &Channel) -> Result<()> {
     let download = |from| -> Result<_> {
         let host = Pinned::filled(Memory::span(&from).words, 0)?;
         stream.download(&host, &from)?;
@@ -48,7 +48,7 @@ fn read(context: &Context, stream: &Stream, parent: &Channel) -> Result<()> {
     // An import is closed before the answer goes out, as the exporter may then free the memory.
     let words = loop {
         match parent.receive(PATIENCE)? {
-            Message::Pool(descriptor) => pool = Some(SharedPool::import(context, &descriptor)?),
+            Message::Pool(descriptor) => pool = Some(SharedPool::import(descriptor)?),
             Message::Event(handle) => {
                 let event = Event::import(handle)?;
                 stream.wait(&event)?;
@@ -78,7 +78,7 @@ fn relay(context: &Context, stream: &Stream, parent: &Channel, role: Role) -> Re
     else {
         bail!("expected a pool, and then a buffer of it");
     };
-    let pool = SharedPool::import(context, &descriptor)?;
+    let pool = SharedPool::import(descriptor)?;
     let buffer = pool.import_buffer(stream, handle, words)?;
     let span = buffer.span();
     let closed = AtomicBool::new(false);
