@@ -1,6 +1,8 @@
 //! GitHub Actions workflow commands, which mark problems on their lines of a pull request.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
+use std::{env, fs};
 
 use super::prose::counted;
 use super::{Report, visible};
@@ -19,9 +21,9 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     }
     let problems = report.problems();
     for row in problems.iter().take(room) {
-        let place = row
-            .place()
-            .map_or(String::new(), |(file, line)| format!("file={},line={line},", property(file)));
+        let place = row.place().map_or(String::new(), |(file, line)| {
+            format!("file={},line={line},", property(&in_repository(file)))
+        });
         let title =
             property(&visible::clip(&format!("{}: {}", row.word(), row.case), LONGEST_TITLE));
         let message = format!(
@@ -38,6 +40,27 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "::notice title=cufault::The report has {more}.")?;
     }
     Ok(())
+}
+
+/// GitHub finds a file from the repository's root, and a step may work in a folder below it.
+fn in_repository(file: &str) -> String {
+    let below_root = || {
+        let root = fs::canonicalize(env::var_os("GITHUB_WORKSPACE")?).ok()?;
+        let file = env::current_dir().ok()?.join(file);
+        Some(file.strip_prefix(root).ok()?.to_str()?.to_owned())
+    };
+    below_root().unwrap_or_else(|| file.into())
+}
+
+/// Text for the log. GitHub's runner obeys a line that begins with `::` or holds `##[`, as a test's
+/// name or message may, so there such text is marked as not to be obeyed.
+pub fn defused(text: String) -> String {
+    let commands = |line: &str| line.trim_start().starts_with("::") || line.contains("##[");
+    if env::var_os("GITHUB_ACTIONS").is_none() || !text.lines().any(commands) {
+        return text;
+    }
+    let token = format!("cufault-{:016x}", RandomState::new().hash_one(&text));
+    format!("::stop-commands::{token}\n{}\n::{token}::\n", text.trim_end_matches('\n'))
 }
 
 /// Text that is already visible, so holds no carriage return.

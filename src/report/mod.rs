@@ -20,6 +20,7 @@ mod timeline;
 pub mod visible;
 mod words;
 
+pub use annotations::defused;
 pub use model::*;
 pub use outputs::Outputs;
 pub use prose::counted;

@@ -11,16 +11,17 @@ use std::io::{self, Write};
 use console::{measure_text_width, style};
 
 use crate::error::Error;
+use crate::report::defused;
 pub use progress::Progress;
 
 /// Writes to standard output.
 pub fn print(text: impl Display) {
-    let _ = io::stdout().write_all(text.to_string().as_bytes());
+    let _ = io::stdout().write_all(defused(text.to_string()).as_bytes());
 }
 
 /// Writes to standard error, in one piece.
 pub fn say(text: impl Display) {
-    let _ = io::stderr().write_all(text.to_string().as_bytes());
+    let _ = io::stderr().write_all(defused(text.to_string()).as_bytes());
 }
 
 /// Says a line that can be told from the command's own output.
