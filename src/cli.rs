@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::{command, doctor, report, schema, terminal};
+use crate::{command, doctor, report, schema, sweep, terminal};
 
 /// Fault injection for the CUDA driver API, and the proof that a test detects the fault.
 #[derive(Parser)]
@@ -24,6 +24,8 @@ enum Command {
     Trace(command::trace::Args),
     /// Run every case of a plan against its tests
     Matrix(command::matrix::Args),
+    /// Fail the 1st, 2nd, ... matching call, and expect an orderly end each time
+    Sweep(sweep::Args),
     /// Write a plan to start from, out of a trace of your tests
     Init(command::init::Args),
     /// Add, list and clear the faults of a running `cufault run`
@@ -51,6 +53,7 @@ impl Command {
             Self::Run(args) => command::run::main(args),
             Self::Trace(args) => command::trace::main(args),
             Self::Matrix(args) => command::matrix::main(args),
+            Self::Sweep(args) => sweep::main(args),
             Self::Init(args) => command::init::main(args),
             Self::Ctl(args) => command::ctl::main(args),
             Self::List(args) => command::list::main(args),

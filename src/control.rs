@@ -80,6 +80,23 @@ impl Controlled {
         &self,
         edit: impl FnOnce(&mut Orders) -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
+        self.give(edit, Journal::amend)
+    }
+
+    /// As [`Self::change`], but all counts start afresh.
+    pub fn replace(&self, edit: impl FnOnce(&mut Orders)) -> Result<(), Refusal> {
+        let edit = |orders: &mut Orders| {
+            edit(orders);
+            Ok(())
+        };
+        self.give(edit, Journal::start)
+    }
+
+    fn give(
+        &self,
+        edit: impl FnOnce(&mut Orders) -> Result<(), Refusal>,
+        write: fn(&mut Journal, &Orders) -> io::Result<()>,
+    ) -> Result<(), Refusal> {
         let mut orders = lock(&self.orders);
         let mut changed = orders.clone();
         edit(&mut changed)?;
@@ -87,7 +104,8 @@ impl Controlled {
         for fault in changed.faults.iter().filter(|fault| !orders.faults.contains(fault)) {
             self.check(fault, journal.hooks())?;
         }
-        journal.amend(&changed).map_err(|error| (error.to_string(), "clear some first".into()))?;
+        write(&mut journal, &changed)
+            .map_err(|error| (error.to_string(), "clear some first".into()))?;
         *orders = changed;
         Ok(())
     }

@@ -4,6 +4,7 @@ mod campaign;
 mod cli;
 mod command;
 mod control;
+mod cufaultinj;
 mod doctor;
 mod engine;
 mod error;
@@ -18,6 +19,7 @@ mod process;
 mod report;
 mod schema;
 mod shell;
+mod sweep;
 mod terminal;
 mod text;
 

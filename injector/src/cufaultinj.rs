@@ -1,21 +1,29 @@
 //! The configuration of NVIDIA's cufaultinj, read as faults.
 
 mod calls;
+mod follow;
 mod rule;
 mod value;
 
 use std::fmt;
 
+use cufault_api::{Library, SymbolSet};
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::Fault;
 use calls::Calls;
+pub use follow::Source;
 use rule::Rule;
 use value::{Flag, Number};
 
 /// The variable by which cufaultinj is given its file.
 pub const VARIABLE: &str = "FAULT_INJECTOR_CONFIG_PATH";
+
+/// The calls that a `dynamic` file may come to name, which must be hooked from the start.
+pub fn reach() -> SymbolSet {
+    SymbolSet::matching(|call| call.library() == Library::Cuda && call.base() != "cuGetExportTable")
+}
 
 /// A configuration file's meaning. Deserialize it from the file's JSON.
 #[derive(Clone, Debug, Deserialize)]

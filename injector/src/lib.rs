@@ -18,6 +18,7 @@ pub mod quantity;
 mod rule;
 pub mod seeded;
 pub mod suggest;
+pub mod text;
 pub mod variables;
 
 pub use counter::STRIPES;

@@ -1,6 +1,7 @@
 //! `cufault run`: one command under faults.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use cufault_api::SymbolSet;
@@ -16,8 +17,8 @@ use crate::injection::{Faults, Injection};
 use crate::options::{Options, Target, refusal};
 use crate::process::{Input, Overrun};
 use crate::report::{Expect, Kind, Report, Timeline, Verdict, counted, visible};
-use crate::shell;
 use crate::terminal::{self, summary};
+use crate::{cufaultinj, shell};
 
 /// The exit status of a command that was ended at its deadline, as `timeout` gives it.
 const PAST_DEADLINE: u8 = 124;
@@ -37,6 +38,9 @@ pub struct Args {
     /// Hook these calls too, so that `cufault ctl` can add faults on them later
     #[arg(long, value_name = "CALLS", conflicts_with = "expect")]
     hook: Vec<String>,
+    /// Add the faults of a configuration of NVIDIA's cufaultinj
+    #[arg(long, value_name = "FILE")]
+    cufaultinj: Option<PathBuf>,
     #[command(flatten)]
     faults: Faults,
     #[command(flatten)]
@@ -46,11 +50,18 @@ pub struct Args {
 }
 
 /// Runs the command.
-pub fn main(args: Args) -> Result<u8> {
-    let injection = args.faults.read(args.options.seed())?;
-    match args.expect {
-        Some(expect) => judge(args, injection, expect),
-        None => let_run(&args, &injection),
+pub fn main(mut args: Args) -> Result<u8> {
+    let mut injection = args.faults.read(args.options.seed())?;
+    let mut dynamic = None;
+    if let Some(path) = &args.cufaultinj {
+        dynamic = cufaultinj::add(path, args.options.seed, &mut injection)?;
+        args.options.seed = Some(injection.seed);
+    }
+    match (args.expect, dynamic) {
+        (Some(_), Some(_)) => Err(Error::usage("a `dynamic` file can't be used with --expect")
+            .help("a verdict is about fixed faults; set `dynamic` to false")),
+        (Some(expect), None) => judge(args, injection, expect),
+        (None, dynamic) => let_run(&args, &injection, dynamic),
     }
 }
 
@@ -81,7 +92,7 @@ fn judge(args: Args, injection: Injection, expect: Expect) -> Result<u8> {
     Ok(report.status().code())
 }
 
-fn let_run(args: &Args, injection: &Injection) -> Result<u8> {
+fn let_run(args: &Args, injection: &Injection, dynamic: Option<cufaultinj::Dynamic>) -> Result<u8> {
     let outputs = &args.options.outputs;
     let timeline = if outputs.wants_timeline() { 4 * Timeline::TRIAL_SPANS as u32 } else { 0 };
     let orders = injection.orders(false, Watch { timeline, ..Watch::default() });
@@ -93,6 +104,10 @@ fn let_run(args: &Args, injection: &Injection) -> Result<u8> {
             .symbols;
         hooks |= Hooks::for_any_fault_on(symbols);
         told |= symbols;
+    }
+    if dynamic.is_some() {
+        hooks |= Hooks::for_any_fault_on(cufaultinj::reach());
+        told |= cufaultinj::reach();
     }
     let engine = Engine::new(Kind::Run, &args.options)?;
     let suite = engine.suite(&args.target.command)?;
@@ -108,6 +123,7 @@ fn let_run(args: &Args, injection: &Injection) -> Result<u8> {
     {
         terminal::warn(format_args!("`cufault ctl` can't reach this run: {error}"));
     }
+    let _following = dynamic.map(|file| file.follow(Arc::clone(&controlled))).transpose()?;
 
     let mut fired = BTreeMap::<String, u64>::new();
     let mut held = false;

@@ -28,7 +28,7 @@ use crate::report::{Kind, Outcome, Timeline, visible};
 use crate::terminal::{self, Progress};
 use crate::{interrupt, shell};
 use judge::Baselines;
-pub use reach::Proposal;
+pub use reach::{Proposal, probe};
 pub use suite::Suite;
 pub use timeline::timeline;
 pub use trial::{Case, Trial, message};

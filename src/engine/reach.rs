@@ -158,19 +158,21 @@ fn probes(injection: &Injection) -> Option<Vec<Fault>> {
                 .ok()?,
         );
     }
-    let probe = |mut fault: Fault| {
-        // A hidden symbol is reached by a look-up, not a call.
-        if fault.action == Action::Hide {
-            return None;
-        }
-        fault.action = Action::Delay(Pause { least: Duration::ZERO, most: Duration::ZERO });
-        // The draws depend on the action.
-        fault.filters.p = None;
-        // A delay fits more of a glob's calls than the real action may.
-        if fault.to_string().parse::<Fault>().ok()?.symbols != fault.symbols {
-            fault.calls = fault.symbols.iter().map(Symbol::name).collect::<Vec<_>>().join("+");
-        }
-        fault.to_string().parse().ok()
-    };
     faults.into_iter().map(probe).collect()
+}
+
+/// A harmless fault that fires wherever `fault` might.
+pub fn probe(mut fault: Fault) -> Option<Fault> {
+    // A hidden symbol is reached by a look-up, not a call.
+    if fault.action == Action::Hide {
+        return None;
+    }
+    fault.action = Action::Delay(Pause { least: Duration::ZERO, most: Duration::ZERO });
+    // The draws depend on the action.
+    fault.filters.p = None;
+    // A delay fits more of a glob's calls than the real action may.
+    if fault.to_string().parse::<Fault>().ok()?.symbols != fault.symbols {
+        fault.calls = fault.symbols.iter().map(Symbol::name).collect::<Vec<_>>().join("+");
+    }
+    fault.to_string().parse().ok()
 }

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use cufault_injector::{Journal, variables};
+use cufault_injector::{Journal, cufaultinj, variables};
 use tempfile::TempDir;
 
 use crate::error::{Context, Result};
@@ -17,9 +17,6 @@ use crate::report::Driver;
 use crate::{interrupt, libraries};
 pub use attachment::check_attached;
 pub use driver::find_real;
-
-/// What would give the shim orders other than the runner's, beside [`variables::ALL`].
-const CUFAULTINJ_FILE: &str = "FAULT_INJECTOR_CONFIG_PATH";
 
 /// The unpacked libraries, and the environment that loads them.
 pub struct Host {
@@ -43,7 +40,7 @@ impl Host {
     /// A command with the driver but no shim, as for building or listing tests. Whatever an outer
     /// cufault put in the environment is left out.
     pub fn bare(&self, command: impl IntoIterator<Item = impl Into<OsString>>) -> Launch {
-        let names = variables::ALL.into_iter().chain([CUFAULTINJ_FILE]);
+        let names = variables::ALL.into_iter().chain([cufaultinj::VARIABLE]);
         let mut launch = names.fold(Launch::new(command), Launch::env_remove);
         if let Some(list) = launch.variable("LD_PRELOAD") {
             launch = match without_shims(&list) {

@@ -81,6 +81,7 @@ impl Report {
                 let count = |is: fn(&Row) -> bool| self.results.iter().filter(|r| is(r)).count();
                 let mut parts: Vec<_> =
                     self.tally().iter().map(|&(v, n)| (n, v.as_str())).collect();
+                parts.push((count(|row| !row.leaks.is_empty()), "of them leaking"));
                 parts.push((count(|row| row.accepted), "of them accepted"));
                 parts.push((count(|row| row.stale), "of them with a stale acceptance"));
                 (counted(self.results.len(), "result"), parts)

@@ -3,6 +3,7 @@
 
 mod grid;
 mod progress;
+mod steps;
 pub mod summary;
 
 use std::fmt::Display;

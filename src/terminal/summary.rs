@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use console::Style;
 
-use super::grid;
+use super::{grid, steps};
 use crate::report::{Kind, Outputs, Report, Row, Status, counted, visible};
 
 /// The most results that are shown in full.
@@ -60,6 +60,7 @@ pub fn render(report: &Report, palette: Palette) -> String {
         }
         Kind::Run | Kind::Matrix => text += &grid::render(report, palette),
         Kind::Sweep => {
+            text += &steps::render(report, palette);
             detailed.extend(report.results.iter().filter(|row| row.green && !row.leaks.is_empty()));
         }
         Kind::Mutate | Kind::Shake => {}

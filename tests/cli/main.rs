@@ -3,3 +3,4 @@
 mod harness;
 mod report;
 mod supervision;
+mod sweep;

@@ -1,0 +1,175 @@
+//! One N of a sweep, and its verdict.
+
+use std::sync::Arc;
+
+use cufault_injector::{Bounds, Call, Fault, Place};
+
+use super::Manner;
+use super::leaks::{self, Held};
+use crate::campaign::Task;
+use crate::engine::{Case, Engine, Proposal, Slot, Trial};
+use crate::error::Result;
+use crate::framework::TestRun;
+use crate::injection::Injection;
+use crate::report::{Expect, Outcome, Row, Verdict};
+
+/// What the steps of one fault and one test share.
+pub struct Course {
+    /// The test, under the fault as it was given.
+    pub trial: Trial,
+    pub fault: Fault,
+    /// What the test leaves alive with no fault.
+    pub held: Vec<Held>,
+    pub manner: Manner,
+}
+
+/// A unit of a sweep.
+pub enum Step {
+    Nth {
+        course: Arc<Course>,
+        nth: u64,
+        /// Filters for one call site, within which `nth` counts.
+        places: Vec<Place>,
+        /// Whether to go on to higher numbers, in case the test makes more calls than it did.
+        goes_on: bool,
+    },
+    /// There is nothing to sweep: the test fails with no fault, or no test reaches it.
+    None(Proposal),
+}
+
+impl Task for Step {
+    fn key(&self) -> String {
+        match self {
+            Self::Nth { course, nth, places, .. } => {
+                format!("{}\0{}", course.fault_at(*nth, places), course.trial.test)
+            }
+            Self::None(proposal) => proposal.key(),
+        }
+    }
+
+    fn key_of(row: &Row) -> String {
+        Trial::key_of(row)
+    }
+}
+
+impl Step {
+    /// Its results: one, none for a call that is no longer reached, or more if it goes on.
+    pub fn take(&self, engine: &Engine, slot: Slot) -> Result<Vec<Row>> {
+        let (course, first, places, goes_on) = match self {
+            Self::Nth { course, nth, places, goes_on } => (course, *nth, places, *goes_on),
+            Self::None(proposal) => {
+                return Ok(vec![Row { expect: None, ..engine.settle(proposal, slot)? }]);
+            }
+        };
+        let limit = course.fault.filters.nth.map_or(u64::MAX, |range| range.last);
+        let mut rows = Vec::new();
+        for nth in first..=if goes_on { limit } else { first } {
+            let Some(row) = course.judge(engine, nth, places, slot)? else { break };
+            let reached = row.fired > 0;
+            rows.push(row);
+            if !reached {
+                break;
+            }
+        }
+        Ok(rows)
+    }
+}
+
+impl Course {
+    fn fault_at(&self, nth: u64, places: &[Place]) -> Fault {
+        let mut fault = self.fault.clone();
+        let last = if self.manner.from_then_on { u64::MAX } else { nth };
+        fault.filters.nth = Some(Bounds { first: nth, last });
+        fault.filters.places.extend_from_slice(places);
+        fault
+    }
+
+    /// The result for one N; none if the test came to its usual end before that call.
+    fn judge(
+        &self,
+        engine: &Engine,
+        nth: u64,
+        places: &[Place],
+        slot: Slot,
+    ) -> Result<Option<Row>> {
+        let fault = self.fault_at(nth, places);
+        let name = fault.to_string();
+        let given = &self.trial.case;
+        let injection = Injection { faults: vec![fault], ..given.injection.clone() };
+        let case = Case { name: name.clone(), ..given.with(injection) };
+        let trial = Trial::new(case.clone(), &self.trial.test);
+
+        let run = engine.observe(&trial, slot)?;
+        let first = verdict(&run, &name);
+        let usual = matches!(run.outcome, Outcome::Pass | Outcome::Skip) && !run.evidence.damaged;
+        if first == Verdict::Unreached && usual && (nth > 1 || !places.is_empty()) {
+            return Ok(None);
+        }
+        let mut other = None;
+        for _ in 0..engine.options().repeats.unwrap_or(1) {
+            if first <= Verdict::Flaky || other.is_some() {
+                break;
+            }
+            other = Some(verdict(&engine.observe(&trial, slot)?, &name))
+                .filter(|again| *again != first);
+        }
+        let (verdict, remark) = match other {
+            None => (first, None),
+            Some(again) => (
+                if again == Verdict::Unbounded { again } else { Verdict::Flaky },
+                Some(format!("it was `{first}` at first, but `{again}` in a repeat")),
+            ),
+        };
+
+        // The replay is a `cufault run` that gives the same verdict.
+        let expect = match (first, run.outcome) {
+            (Verdict::Caught, _) => Expect::Fail,
+            (_, Outcome::Skip) => Expect::Skip,
+            _ => Expect::Pass,
+        };
+        let mut row = engine.row(&Trial::new(Case { expect, ..case }, &trial.test), &run, verdict);
+        (row.expect, row.nth, row.crashed) = (None, Some(nth), crashed(&run));
+        row.fired = firings(&run, &name).map(|call| call.count).sum();
+        if let Some(fired) = firings(&run, &name).min_by_key(|call| call.at) {
+            let mut sites = engine.sites();
+            row.site = sites.nearest(&fired.stack).map(|site| site.to_string());
+            // What a process held when it died or was ended says nothing about its error path.
+            if matches!(first, Verdict::Caught | Verdict::Tolerated) {
+                row.leaks =
+                    leaks::beyond(&self.held, leaks::held(&run.evidence, &mut sites), fired.at);
+            }
+        }
+        let damage = run.evidence.damaged.then(|| "the journal was overwritten or full".to_owned());
+        row.green &= damage.is_none() && (row.leaks.is_empty() || !self.manner.deny_leaks);
+        if let Some(remark) = damage.or(remark) {
+            row.message = format!("{remark}\n{}", row.message).trim_end().into();
+        }
+        Ok(Some(row))
+    }
+}
+
+/// Where the swept fault fired. A profile's faults may fire too.
+fn firings<'a>(run: &'a TestRun, fault: &'a str) -> impl Iterator<Item = &'a Call> {
+    let own = run.evidence.firings.iter().filter(move |firing| firing.fault == fault);
+    own.map(|firing| &firing.call)
+}
+
+fn verdict(run: &TestRun, fault: &str) -> Verdict {
+    match run.outcome {
+        _ if run.overrun.is_some() => Verdict::Unbounded,
+        Outcome::Timeout => Verdict::Unbounded,
+        _ if firings(run, fault).next().is_none() => Verdict::Unreached,
+        _ if crashed(run) => Verdict::Broke,
+        Outcome::Pass | Outcome::Skip => Verdict::Tolerated,
+        Outcome::Fail => Verdict::Caught,
+        Outcome::Error => Verdict::Broke,
+    }
+}
+
+/// Whether the test died, or was a script that passed on the death of its program, as shells do
+/// by 128 plus the signal.
+fn crashed(run: &TestRun) -> bool {
+    let signals = [libc::SIGILL, libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGSEGV];
+    run.crashed
+        || signals.iter().any(|signal| run.message == format!("exit status {}", 128 + signal))
+}
