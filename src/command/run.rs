@@ -158,7 +158,12 @@ pub fn pass_through(
         return Err(Error::usage("--shard and --resume are for commands that give verdicts"));
     }
     options.outputs.check().map_err(Error::usage)?;
-    let passage = Passage { journal, injection, deadline: options.deadline, tests: &options.tests };
+    let chosen =
+        if options.tests.is_empty() { Vec::new() } else { suite.select(&options.tests)? };
+    let tests: Vec<String> = chosen.into_iter().map(Into::into).collect();
+    let itemised = engine.kind() == Kind::Trace || options.outputs.wants_any();
+    let passage =
+        Passage { journal, injection, deadline: options.deadline, tests: &tests, itemised };
     let mut late = false;
     let code = suite.framework.pass_through(&passage, &mut |run| {
         engine.relay_notes(&run);

@@ -1,11 +1,17 @@
 //! Test frameworks: how a command's tests are listed and run, and what each of them did.
 
+mod cargo;
+mod devices;
+mod isolated;
+mod libtest;
 mod plain;
+mod program;
 
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use clap::ValueEnum;
 use cufault_injector::{Evidence, Hooks, Journal, Orders};
 use regex::Regex;
 
@@ -14,14 +20,75 @@ use crate::host::Host;
 use crate::injection::Injection;
 use crate::process::{Input, Overrun};
 use crate::report::{Outcome, Phase};
+use crate::shell;
+use isolated::Isolated;
+use plain::Plain;
+use program::Strings;
 
 /// The options that say how a command's tests are run.
 #[derive(Clone, Debug, Default, clap::Args)]
-pub struct Choice {}
+pub struct Choice {
+    /// What runs the tests, where the command doesn't show it; `plain` makes the command one test
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    pub framework: Option<Name>,
+}
+
+/// The frameworks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[allow(missing_docs, reason = "clap would list each with its comment")]
+pub enum Name {
+    Plain,
+    Libtest,
+    Cargo,
+}
+
+impl Name {
+    fn of(command: &[OsString]) -> Self {
+        if cargo::recognises(command) {
+            return Self::Cargo;
+        }
+        let strings = command.first().map(|program| Strings::of(program)).unwrap_or_default();
+        if libtest::recognises(command, &strings) { Self::Libtest } else { Self::Plain }
+    }
+}
 
 /// The framework that `command` belongs to. This must be quick: it runs nothing.
-pub fn open(command: &[OsString], _: &Choice, host: &Arc<Host>) -> Result<Box<dyn Framework>> {
-    Ok(Box::new(plain::Plain::new(command, host)))
+pub fn open(command: &[OsString], choice: &Choice, host: &Arc<Host>) -> Result<Box<dyn Framework>> {
+    let invocation =
+        Invocation { command: command.into(), choice: choice.clone(), host: Arc::clone(host) };
+    Ok(match choice.framework.unwrap_or_else(|| Name::of(command)) {
+        Name::Plain => Box::new(Plain(invocation)),
+        Name::Libtest => Box::new(Isolated::new(libtest::Libtest, invocation)),
+        Name::Cargo => Box::new(Isolated::new(cargo::Cargo, invocation)),
+    })
+}
+
+/// The user's command, and where and how it is to be run.
+#[derive(Clone)]
+struct Invocation {
+    command: Arc<[OsString]>,
+    choice: Choice,
+    host: Arc<Host>,
+}
+
+impl Invocation {
+    /// The id of the command as a whole.
+    fn id(&self) -> String {
+        shell::join(&*self.command)
+    }
+
+    /// See [`Framework::replay`].
+    fn replay(&self, test: &str) -> Vec<OsString> {
+        let mut words: Vec<String> = Vec::new();
+        if let Some(name) = self.choice.framework.and_then(|name| name.to_possible_value()) {
+            words.extend(["--framework".into(), name.get_name().into()]);
+        }
+        if test != self.id() {
+            words.extend(["--tests".into(), test.into()]);
+        }
+        words.push("--".into());
+        words.into_iter().map(Into::into).chain(self.command.iter().cloned()).collect()
+    }
 }
 
 /// One command's tests.
@@ -72,8 +139,10 @@ pub struct Passage<'a> {
     pub injection: &'a Injection,
     /// When to end the command.
     pub deadline: Option<Duration>,
-    /// Globs for the tests to run; none for all.
+    /// The ids of the tests to run; none for all.
     pub tests: &'a [String],
+    /// Whether each test needs a result of its own.
+    pub itemised: bool,
 }
 
 /// What one test did in one run.

@@ -37,6 +37,11 @@ impl Host {
         Ok(Self { shim, sim, scratch: OnceLock::new() })
     }
 
+    /// Whether the driver is the simulated one.
+    pub fn is_simulated(&self) -> bool {
+        self.sim.is_some()
+    }
+
     /// A command with the driver but no shim, as for building or listing tests. Whatever an outer
     /// cufault put in the environment is left out.
     pub fn bare(&self, command: impl IntoIterator<Item = impl Into<OsString>>) -> Launch {
