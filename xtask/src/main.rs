@@ -3,6 +3,7 @@
 mod bench;
 mod build;
 mod bundle;
+mod deploy;
 mod lint;
 mod packages;
 mod regenerate;
@@ -27,6 +28,10 @@ enum Task {
     Bench(bench::Args),
     /// Build what tests/gpu and the benchmarks need on a machine with no Rust
     Bundle(bundle::Args),
+    /// Build the manylinux wheel into dist/
+    Wheel,
+    /// Check every way to install, and the Slurm and GitHub examples. Slow, and needs root
+    Deploy(deploy::Args),
     /// Regenerate api/src/generated and the kernels' PTX from NVIDIA's packages
     Regenerate,
 }
@@ -40,6 +45,8 @@ fn main() -> Result<()> {
         Task::Lint => lint::run(&sh),
         Task::Bench(args) => bench::run(&sh, &args),
         Task::Bundle(args) => bundle::run(&sh, &args),
+        Task::Wheel => deploy::wheel(&sh).map(drop),
+        Task::Deploy(args) => deploy::run(&sh, &args),
         Task::Regenerate => regenerate::run(&sh),
     }
 }

@@ -26,12 +26,26 @@ pub const FOR_TESTS: &[Package] = &[
     ("npm", "npm"),
 ];
 
+/// What lets Debian's own Python make an environment.
+pub const VENV: Package = ("python3-venv", "/usr/share/python-wheels");
+
+/// What `cargo xtask deploy` needs.
+pub const FOR_DEPLOYING: &[Package] = &[
+    VENV,
+    ("git", "git"),
+    ("iproute2", "ip"),
+    ("munge", "munged"),
+    ("shellcheck", "shellcheck"),
+    ("slurm-wlm", "slurmctld"),
+];
+
 /// Whether this process may install packages and change users.
 pub fn is_root(sh: &Shell) -> Result<bool> {
     Ok(cmd!(sh, "id -u").quiet().read()? == "0")
 }
 
-fn is_present(sign: &str) -> bool {
+/// Whether a package's sign is there.
+pub fn is_present(sign: &str) -> bool {
     if sign.starts_with('/') {
         let multiarch = format!("{}-linux-gnu", env::consts::ARCH);
         return Path::new(&sign.replace("{multiarch}", &multiarch)).exists();

@@ -1,4 +1,4 @@
-//! The repository's Python environment, `.venv`.
+//! The repository's Python environments.
 
 use std::path::PathBuf;
 
@@ -7,23 +7,30 @@ use xshell::{Shell, cmd};
 
 use crate::packages;
 
-const REQUIREMENTS: &str = "tests/python/requirements.txt";
-
-/// Makes the environment or brings it up to date, and returns its `python`.
+/// The `python` of `.venv`, for tests, lints and benchmarks.
 pub fn python(sh: &Shell) -> Result<PathBuf> {
-    let python = sh.current_dir().join(".venv/bin/python");
-    let installed = ".venv/requirements.txt";
-    let wanted = sh.read_file(REQUIREMENTS)?;
-    if python.exists() && sh.read_file(installed).is_ok_and(|text| text == wanted) {
+    up_to_date(sh, ".venv", "tests/python/requirements.txt")
+}
+
+/// The `python` that builds the wheel and runs tests/deploy. It is apart because zig is large.
+pub fn deploying_python(sh: &Shell) -> Result<PathBuf> {
+    up_to_date(sh, "target/deploy/venv", "tests/deploy/requirements.txt")
+}
+
+fn up_to_date(sh: &Shell, folder: &str, requirements: &str) -> Result<PathBuf> {
+    let folder = sh.current_dir().join(folder);
+    let (python, installed) = (folder.join("bin/python"), folder.join("requirements.txt"));
+    let wanted = sh.read_file(requirements)?;
+    if python.exists() && sh.read_file(&installed).is_ok_and(|text| text == wanted) {
         return Ok(python);
     }
-    if !sh.path_exists(".venv/bin/pip") {
+    if !folder.join("bin/pip").exists() {
         if cmd!(sh, "python3 -c 'import ensurepip'").quiet().ignore_stderr().run().is_err() {
-            packages::require(sh, &[("python3-venv", "/usr/share/python-wheels")])?;
+            packages::require(sh, &[packages::VENV])?;
         }
-        cmd!(sh, "python3 -m venv .venv").run()?;
+        cmd!(sh, "python3 -m venv {folder}").run()?;
     }
-    cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check -r {REQUIREMENTS}")
+    cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check -r {requirements}")
         .run()?;
     sh.write_file(installed, wanted)?;
     Ok(python)
