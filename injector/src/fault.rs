@@ -43,15 +43,12 @@ impl Fault {
     fn build(parts: &syntax::Parts<'_>, text: &str) -> Result<Self, ParseError> {
         let calls = Calls::parse(parts.calls).map_err(|error| error.within(parts.calls, text))?;
         let action = Action::parse(&parts.action, &calls, text)?;
-        let mut symbols = calls
-            .narrow(&calls.symbols, |symbol| action.misfit(symbol))
-            .map_err(|error| error.within(parts.calls, text))?;
+        let misfit = |reason| ParseError::new(parts.calls, reason).within(parts.calls, text);
+        let mut symbols = calls.narrow(&calls.symbols, |s| action.misfit(s)).map_err(misfit)?;
         let mut filters = Filters::default();
         for setting in &parts.filters {
             filters.set(setting, text)?;
-            symbols = calls
-                .narrow(&symbols, |symbol| filters.misfit(symbol))
-                .map_err(|error| error.within(parts.calls, text))?;
+            symbols = calls.narrow(&symbols, |s| filters.misfit(s)).map_err(misfit)?;
         }
         Ok(Self { calls: calls.text, symbols, action, filters })
     }

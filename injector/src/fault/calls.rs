@@ -59,14 +59,14 @@ impl Calls {
         &self,
         symbols: &SymbolSet,
         misfit: impl Fn(Symbol) -> Option<String>,
-    ) -> Result<SymbolSet, ParseError> {
+    ) -> Result<SymbolSet, String> {
         let kept: SymbolSet = symbols.iter().filter(|&symbol| misfit(symbol).is_none()).collect();
         for group in self.named.iter().chain([symbols]) {
             let mut members = group.iter().filter(|&symbol| symbols.contains(symbol));
             if !members.clone().any(|symbol| kept.contains(symbol))
                 && let Some(reason) = members.find_map(&misfit)
             {
-                return Err(ParseError::new("", reason));
+                return Err(reason);
             }
         }
         Ok(kept)

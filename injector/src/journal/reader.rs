@@ -11,6 +11,7 @@ use cufault_api::Symbol;
 
 use super::memory::{Memory, load_bytes};
 use super::record::{self, Entry, LINE, LONGEST, Origin, PAYLOAD, Record, WHOLE};
+use super::scope;
 use crate::{
     Call, Evidence, Expiry, Firing, Frame, Live, Phase, Process, Queued, Release, Site, Span,
 };
@@ -31,6 +32,8 @@ pub fn read_log(bytes: &[u8]) -> Evidence {
 pub(super) struct Reader {
     position: usize,
     tests: HashMap<u64, Arc<str>>,
+    /// Test ids that are not whole yet.
+    pieces: HashMap<u64, String>,
     frames: HashMap<u64, Arc<Frame>>,
     dropped: u64,
     lost: u64,
@@ -113,12 +116,17 @@ impl Reader {
         let counts = [words[1].load(Relaxed), words[2].load(Relaxed)];
         match postcard::from_bytes(&payload).ok()? {
             Record::Test(key, piece) => {
-                let so_far = self.tests.get(&key).filter(|_| !piece.is_empty());
-                let id = format!("{}{piece}", so_far.map_or("", |id| id));
-                if id.len() > 1 << 24 {
+                let mut id =
+                    self.pieces.remove(&key).filter(|_| !piece.is_empty()).unwrap_or_default();
+                id += &piece;
+                // An id with a piece missing could name another test.
+                if scope::key_of(&id) == key {
+                    self.tests.insert(key, id.into());
+                } else if id.len() <= 1 << 24 {
+                    self.pieces.insert(key, id);
+                } else {
                     return None;
                 }
-                self.tests.insert(key, id.into());
             }
             Record::Frame(key, frame) => {
                 self.frames.entry(key).or_insert_with(|| frame.into());

@@ -40,9 +40,13 @@ pub(super) fn read(memory: &Memory, index: usize) -> Scope {
     postcard::from_bytes(&bytes).unwrap_or_default()
 }
 
+pub(super) fn key_of(id: &str) -> u64 {
+    seeded::mix_bytes(0, id.as_bytes()) | 1
+}
+
 pub(super) fn enter(memory: &Memory, index: usize, test: Option<&str>, phase: Phase) {
     let (slot, before) = (slot(memory, index), read(memory, index));
-    let key = test.map_or(0, |id| seeded::mix_bytes(0, id.as_bytes()) | 1);
+    let key = test.map_or(0, key_of);
     let starts = key != before.key || matches!(phase, Phase::Setup | Phase::Whole);
     if let Some(id) = test.filter(|_| starts) {
         // An id too long for one record is written in pieces, which the reader joins.
