@@ -49,12 +49,20 @@ function mark(result, tag = "span", properties = {}) {
   node.dataset.verdict = result.verdict ?? "";
   node.classList.toggle("accepted", Boolean(result.accepted));
   node.classList.toggle("stale", Boolean(result.stale));
+  node.classList.toggle("excused", isExcused(result));
   return node;
 }
 
+// One test's catch makes up for the others' misses.
+function isExcused(result) {
+  return result.group?.fate === "killed" && !result.green && !result.stale;
+}
+
 function verdictText(result) {
-  const note = result.stale ? " (stale acceptance)" : result.accepted ? " (accepted)" : "";
-  return (result.verdict ?? result.outcome) + note;
+  const word = result.verdict ?? result.outcome;
+  if (result.stale) return `${word} (stale acceptance)`;
+  if (result.accepted) return `${word} (accepted)`;
+  return isExcused(result) ? `${word} (another test caught it)` : word;
 }
 
 function faultsText(result) {
