@@ -75,7 +75,11 @@ pub fn error_string(_: Call, code: nvmlReturn_t) -> &'static CStr {
             code.short_name().split('_').map(capitalise).collect::<Vec<_>>().join(" ")
         })
     });
-    STRINGS.get(code).unwrap_or(c"Unknown Error")
+    match code {
+        NVML_ERROR_NO_PERMISSION => c"Insufficient Permissions",
+        NVML_ERROR_GPU_IS_LOST => c"GPU is lost",
+        _ => STRINGS.get(code).filter(|_| code != NVML_ERROR_UNKNOWN).unwrap_or(c"Unknown Error"),
+    }
 }
 
 pub fn driver_version(_: Call, out: Ptr<c_char>, capacity: c_uint) -> Status {
