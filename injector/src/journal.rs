@@ -90,6 +90,11 @@ impl Journal {
         scope::enter(&self.memory, scope::SHARED, Some(id), Phase::Whole);
     }
 
+    /// Says that no test runs until a process of the tree names one, as pytest's plugin does.
+    pub fn leave_tests(&mut self) {
+        scope::enter(&self.memory, scope::SHARED, None, Phase::Outside);
+    }
+
     /// Makes the first process that the shim is loaded into the parent, as a test binary is.
     pub fn first_process_is_parent(&mut self) {
         scope::reserve_for_first_loaded(&self.memory);

@@ -9,7 +9,7 @@ use cufault_injector::{Lazy, Watch};
 use super::verdict::{self, Facts};
 use super::{Case, Engine, Slot, Trial, lock};
 use crate::error::Result;
-use crate::framework::TestRun;
+use crate::framework::{Purpose, TestRun};
 use crate::injection::Injection;
 use crate::report::{Expect, Kind, Outcome, Row, Verdict};
 
@@ -69,7 +69,7 @@ impl Engine {
 
     /// Runs a trial whose faults do no harm, and keeps the outcome as a baseline.
     pub(super) fn run_clean(&self, trial: &Trial, slot: Slot) -> Result<TestRun> {
-        let run = self.observe(trial, slot)?;
+        let run = self.observe_for(Purpose::Baseline, trial, slot)?;
         let run = self.retry_if_expired(trial, &run, slot)?.unwrap_or(run);
         let failure = has_failed(&run).then(|| {
             let (test, overrun) = (run.test.clone(), run.overrun.clone());
@@ -117,7 +117,8 @@ impl Engine {
         }
         let mut trial = trial.clone();
         let expect = trial.case.expect;
-        let mut run = self.observe_showing(&trial, slot, self.kind == Kind::Run)?;
+        let purpose = if self.kind == Kind::Run { Purpose::Shown } else { Purpose::Trial };
+        let mut run = self.observe_for(purpose, &trial, slot)?;
         let (mut repeats, mut remark) = (Vec::new(), None);
         let original = trial.clone();
         if let Some(retried) = self.retry_if_expired(&trial, &run, slot)? {

@@ -20,7 +20,7 @@ use cufault_frames::{OwnCode, Sites};
 use cufault_injector::{Hooks, Orders, Watch};
 
 use crate::error::{Context, Result};
-use crate::framework::{self, Request, TestRun, Worker};
+use crate::framework::{self, Purpose, Request, TestRun, Worker};
 use crate::host::Host;
 use crate::options::Options;
 use crate::process::Input;
@@ -130,18 +130,18 @@ impl Engine {
 
     /// Runs a trial once, and gives no verdict.
     pub fn observe(&self, trial: &Trial, slot: Slot) -> Result<TestRun> {
-        self.observe_showing(trial, slot, false)
+        self.observe_for(Purpose::Trial, trial, slot)
     }
 
-    fn observe_showing(&self, trial: &Trial, slot: Slot, shown: bool) -> Result<TestRun> {
+    fn observe_for(&self, purpose: Purpose, trial: &Trial, slot: Slot) -> Result<TestRun> {
         let injection = &trial.case.injection;
         let given = trial.case.deadline.or(self.options.deadline);
         let (None, Some(usual)) = (given, self.baselines.usual_time(trial)) else {
-            return self.attempt(trial, slot, given.unwrap_or(FIRST_DEADLINE), shown);
+            return self.attempt(trial, slot, given.unwrap_or(FIRST_DEADLINE), purpose);
         };
         let mut deadline = Duration::from_secs(20) + 10 * usual + 2 * injection.longest_pause();
         loop {
-            let run = self.attempt(trial, slot, deadline, shown)?;
+            let run = self.attempt(trial, slot, deadline, purpose)?;
             // A test that is only slowed down by many delays is not hung.
             let slowed = || injection.time_taken(&run.evidence) >= deadline / 4;
             if run.outcome != Outcome::Timeout || deadline > FIRST_DEADLINE / 10 || !slowed() {
@@ -156,7 +156,7 @@ impl Engine {
         trial: &Trial,
         slot: Slot,
         deadline: Duration,
-        shown: bool,
+        purpose: Purpose,
     ) -> Result<TestRun> {
         interrupt::check()?;
         let (case, orders) = (&trial.case, self.orders(&trial.case));
@@ -179,7 +179,7 @@ impl Engine {
             deadline,
             sought: case.message.as_ref(),
             input: &self.input,
-            shown,
+            purpose,
         })?;
         self.input.check()?;
         self.relay_notes(&run);

@@ -6,6 +6,7 @@ mod isolated;
 mod libtest;
 mod plain;
 mod program;
+mod pytest;
 
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex};
@@ -31,6 +32,9 @@ pub struct Choice {
     /// What runs the tests, where the command doesn't show it; `plain` makes the command one test
     #[arg(long, value_name = "NAME", ignore_case = true)]
     pub framework: Option<Name>,
+    /// Give every pytest trial a new process, in place of keeping workers warm
+    #[arg(long)]
+    pub cold: bool,
 }
 
 /// The frameworks.
@@ -38,12 +42,16 @@ pub struct Choice {
 #[allow(missing_docs, reason = "clap would list each with its comment")]
 pub enum Name {
     Plain,
+    Pytest,
     Libtest,
     Cargo,
 }
 
 impl Name {
     fn of(command: &[OsString]) -> Self {
+        if pytest::recognises(command) {
+            return Self::Pytest;
+        }
         if cargo::recognises(command) {
             return Self::Cargo;
         }
@@ -58,6 +66,7 @@ pub fn open(command: &[OsString], choice: &Choice, host: &Arc<Host>) -> Result<B
         Invocation { command: command.into(), choice: choice.clone(), host: Arc::clone(host) };
     Ok(match choice.framework.unwrap_or_else(|| Name::of(command)) {
         Name::Plain => Box::new(Plain(invocation)),
+        Name::Pytest => Box::new(pytest::Pytest::new(invocation)),
         Name::Libtest => Box::new(Isolated::new(libtest::Libtest, invocation)),
         Name::Cargo => Box::new(Isolated::new(cargo::Cargo, invocation)),
     })
@@ -83,6 +92,7 @@ impl Invocation {
         if let Some(name) = self.choice.framework.and_then(|name| name.to_possible_value()) {
             words.extend(["--framework".into(), name.get_name().into()]);
         }
+        words.extend(self.choice.cold.then(|| "--cold".into()));
         if test != self.id() {
             words.extend(["--tests".into(), test.into()]);
         }
@@ -127,8 +137,19 @@ pub struct Request<'a> {
     pub sought: Option<&'a Regex>,
     /// Its standard input, if it is a plain command.
     pub input: &'a Input,
-    /// Whether a plain command's output also goes to the user.
-    pub shown: bool,
+    /// Why it is run.
+    pub purpose: Purpose,
+}
+
+/// Why a test is run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// To see what it does unharmed. Nothing has to fire.
+    Baseline,
+    /// To see what the injection does to it.
+    Trial,
+    /// The same, and a plain command's output also goes to the user.
+    Shown,
 }
 
 /// One run of a whole command with no verdict: `trace`, and `run` without `--expect`.

@@ -1,14 +1,14 @@
 //! A command that is one test: it passes if it exits with 0.
 
 use std::ffi::OsString;
-use std::sync::PoisonError;
 
 use cufault_injector::{Evidence, Hooks, Journal};
 
-use super::{Framework, Invocation, Passage, Request, TestRun, Worker};
+use super::{Framework, Invocation, Passage, Purpose, Request, TestRun, Worker};
+use crate::engine::lock;
 use crate::error::{Context, Result};
 use crate::host::check_attached;
-use crate::process::{Ending, Input, Overrun, Streams};
+use crate::process::{Ending, Input, Launch, Overrun, Streams};
 use crate::report::Outcome;
 
 /// The exit status that says "skipped", as in Automake and Meson.
@@ -19,6 +19,18 @@ const SKIPPED: i32 = 77;
 pub struct Plain(pub(super) Invocation);
 
 impl Plain {
+    /// Runs the command, as `launch`, at the user's terminal. Also gives its exit status.
+    pub fn watch(&self, launch: Launch, passage: &Passage) -> Result<(TestRun, u8)> {
+        let ending =
+            launch.input(Input::Inherited).streams(Streams::Inherited).run(passage.deadline)?;
+        let evidence = lock(passage.journal).take();
+        if !matches!(ending.overrun, Some(Overrun::Deadline(_))) {
+            check_attached(&self.0.command, &ending, &evidence)?;
+        }
+        let code = ending.exit_code();
+        Ok((self.read(ending, evidence), code))
+    }
+
     fn read(&self, ending: Ending, evidence: Evidence) -> TestRun {
         let outcome = match (&ending.overrun, ending.status.code()) {
             (Some(Overrun::Deadline(_)), _) => Outcome::Timeout,
@@ -54,17 +66,10 @@ impl Framework for Plain {
     }
 
     fn pass_through(&self, passage: &Passage, each: &mut dyn FnMut(TestRun)) -> Result<u8> {
-        let journal = || passage.journal.lock().unwrap_or_else(PoisonError::into_inner);
-        journal().set_test(&self.0.id());
-        let launch = self.0.host.launch(&*self.0.command, &journal());
-        let ending =
-            launch.input(Input::Inherited).streams(Streams::Inherited).run(passage.deadline)?;
-        let evidence = journal().take();
-        if !matches!(ending.overrun, Some(Overrun::Deadline(_))) {
-            check_attached(&self.0.command, &ending, &evidence)?;
-        }
-        let code = ending.exit_code();
-        each(self.read(ending, evidence));
+        lock(passage.journal).set_test(&self.0.id());
+        let launch = self.0.host.launch(&*self.0.command, &lock(passage.journal));
+        let (run, code) = self.watch(launch, passage)?;
+        each(run);
         Ok(code)
     }
 }
@@ -77,7 +82,11 @@ impl Worker for Plain {
         journal.set_test(request.test);
         let ending = (self.0.host.launch(&*self.0.command, &journal))
             .input(request.input.clone())
-            .streams(if request.shown { Streams::Shown } else { Streams::Captured })
+            .streams(if request.purpose == Purpose::Shown {
+                Streams::Shown
+            } else {
+                Streams::Captured
+            })
             .seeking(request.sought.cloned())
             .run(Some(request.deadline))?;
         let evidence = journal.take();

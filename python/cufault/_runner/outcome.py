@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import time
 import traceback
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import pytest
+
+from .phases import Wrapper
 
 # Of a longer text, the start and the end are kept.
 _TEXT_LIMIT = 1 << 18
 _SEVERITY = {"pass": 0, "skip": 1, "fail": 2}
+# Taken now, since tests replace it.
+_clock = time.monotonic
+
+
+def printable(text: str) -> str:
+    """Spells out the lone surrogates that stand for bytes which are not UTF-8."""
+    return text.encode("utf-8", "backslashreplace").decode()
 
 
 def _clip(text: str) -> str:
@@ -46,6 +57,7 @@ def _reason(report: pytest.TestReport, error: BaseException | None) -> str:
 class Outcome:
     """How a test ended. The first of its worst reports decides."""
 
+    test: str
     outcome: str = "pass"
     phase: str = "call"
     message: str = ""
@@ -61,3 +73,35 @@ class Outcome:
             self.message = _clip(f"{self.message}\n{_reason(report, error)}")
         # Each report repeats the sections of the phases before it.
         self.output = _clip("".join(f"{text}\n" for _, text in report.sections))
+
+
+class Outcomes:
+    """A pytest plugin that keeps the outcome of the latest test."""
+
+    def __init__(self) -> None:
+        self.latest = Outcome("")
+        self._started = 0.0
+        self._in_body = False
+
+    def result(self) -> dict[str, object]:
+        """The latest outcome, as the runner reads it."""
+        fields = {name: printable(text) for name, text in asdict(self.latest).items()}
+        return {**fields, "seconds": _clock() - self._started}
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
+        self.latest, self._started = Outcome(item.nodeid), _clock()
+        yield
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_call(self) -> Wrapper:
+        self._in_body = True
+        yield
+        self._in_body = False
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        # A report made inside the body is a subtest's. It can fail its test, but not skip it.
+        if report.failed or not self._in_body:
+            self.latest.add(report, call.excinfo.value if call.excinfo else None)

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Any
 
 import pytest
 
 from .phases import Phases
+from .recorder import Recorder
 from .shim import Shim
 from .worker import Worker
 
@@ -27,34 +27,22 @@ def _remove_entry(variable: str, separator: str, entry: str) -> None:
         os.environ[variable] = separator.join(rest)
 
 
-class _Xdist:
-    """Hands the settings on to xdist's workers."""
-
-    def __init__(self, settings: str) -> None:
-        self._settings = settings
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
-        if node.gateway.spec.popen:
-            plugins = ",".join(filter(None, [os.environ.get("PYTEST_PLUGINS"), __name__]))
-            variables = {_SETTINGS: self._settings, "PYTEST_PLUGINS": plugins}
-            node.gateway.remote_exec(f"import os; os.environ.update({variables!r})").waitclose()
-
-
 def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
     # The first hook that a plugin gets, before any conftest.py is read.
     text = os.environ.pop(_SETTINGS, None)
     if text is None:
         return
+    settings = {_SETTINGS: text, "PYTEST_PLUGINS": os.environ.get("PYTEST_PLUGINS", __name__)}
     _remove_entry("PYTEST_PLUGINS", ",", __name__)
     _remove_entry("PYTHONPATH", os.pathsep, _FOLDER)
-    settings = json.loads(text)
+    [(name, given)] = json.loads(text).items()
     shim = Shim.find()
-    phases = Phases(shim, settings["collect_cycles"])
-    pluginmanager.register(phases, "cufault-phases")
-    pipes = settings["pipes"]
-    if pipes is None:
-        pluginmanager.register(_Xdist(text), "cufault-xdist")
+    phases = Phases(shim, given.get("collect_cycles", False))
+    role: Worker | Recorder
+    if name == "worker":
+        role = Worker(given["requests"], given["events"], phases, shim)
     else:
-        worker = Worker(pipes["requests"], pipes["events"], phases, shim)
-        pluginmanager.register(worker, "cufault-worker")
+        role = Recorder(given["chosen"], given["results"], settings)
+    pluginmanager.register(phases, "cufault-phases")
+    pluginmanager.register(role.outcomes, "cufault-outcomes")
+    pluginmanager.register(role, f"cufault-{name}")

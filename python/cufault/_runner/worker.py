@@ -5,30 +5,32 @@ The two speak in lines of JSON, over two pipes. src/framework/pytest/protocol.rs
 
 from __future__ import annotations
 
-import dataclasses
 import gc
 import json
 import os
 import sys
 import threading
-from collections.abc import Generator
 from typing import Any
 
 import pytest
 from _pytest.runner import runtestprotocol
 
-from .outcome import Outcome
+from . import caches
+from .outcome import Outcomes, printable
 from .phases import Phases, Wrapper
 from .shim import Shim
 
 
-def _printable(text: str) -> str:
-    """Spells out the lone surrogates that stand for bytes which are not UTF-8."""
-    return text.encode("utf-8", "backslashreplace").decode()
-
-
 def _blocking_threads() -> set[threading.Thread]:
     return {thread for thread in threading.enumerate() if not thread.daemon}
+
+
+def _has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _forget_last_run(item: Any) -> None:
@@ -52,15 +54,12 @@ class Worker:
         self._pid = os.getpid()
         self._phases = phases
         self._shim = shim
-        self._outcome = Outcome()
-        self._in_body = False
-        self._send("started", pid=self._pid)
+        self.outcomes = Outcomes()
 
     def _send(self, event: str, **fields: object) -> None:
         # A forked child that falls back into pytest must not answer for its parent.
         if os.getpid() != self._pid:
             os._exit(1)
-        fields = {k: _printable(v) if isinstance(v, str) else v for k, v in fields.items()}
         self._events.write(json.dumps({event: fields}).encode() + b"\n")
         self._events.flush()
 
@@ -77,10 +76,6 @@ class Worker:
             option.basetemp = os.path.join(option.basetemp, f"cufault-{self._pid}")
         yield
 
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed:
-            self._send("uncollected", id=report.nodeid, message=report.longreprtext)
-
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
         option = session.config.option
@@ -88,7 +83,7 @@ class Worker:
             return None  # pytest's own loop ends the session.
         # Nobody reads the listing of a failure here, and this style is by far the quickest.
         option.tbstyle = "native"
-        items = {_printable(item.nodeid): item for item in session.items}
+        items = {printable(item.nodeid): item for item in session.items}
         self._send("collected", tests=list(items))
         for line in self._requests:
             request = json.loads(line)
@@ -102,25 +97,36 @@ class Worker:
 
     def _run(self, item: pytest.Item) -> None:
         markers, threads = list(item.own_markers), _blocking_threads()
-        self._outcome = Outcome()
         try:
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
         except pytest.exit.Exception as stop:
-            self._outcome.outcome, self._outcome.message = "fail", f"pytest.exit: {stop}"
-            self._send("finished", **dataclasses.asdict(self._outcome), reusable=False)
+            self.outcomes.latest.outcome = "fail"
+            self.outcomes.latest.message = f"pytest.exit: {stop}"
+            self._finish(self.outcomes.result(), reusable=False)
             raise
+        result = self.outcomes.result()
+        item.own_markers[:] = markers
+        self._finish(result, reusable=self._tidy(item) and _blocking_threads() <= threads)
+
+    def _tidy(self, item: pytest.Item) -> bool:
+        """Clears away what the test left behind, and says whether that worked."""
         # Held work may still use what a failed test left behind, so settle before freeing it.
         if self._shim is not None:
             self._shim.settle()
-        item.own_markers[:] = markers
         _forget_last_run(item)
         # Otherwise this test's finalizers would run under the next test's faults. Freezing what
         # is left keeps each collection as short as the test was.
         gc.collect()
         gc.freeze()
+        try:
+            caches.empty()
+        except Exception:
+            return False
+        return True
+
+    def _finish(self, result: dict[str, object], reusable: bool) -> None:
         sys.stdout.flush()
-        reusable = _blocking_threads() <= threads
-        self._send("finished", **dataclasses.asdict(self._outcome), reusable=reusable)
+        self._send("finished", result=result, reusable=reusable, has_children=_has_children())
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool:
@@ -133,18 +139,9 @@ class Worker:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_call(self) -> Wrapper:
         self._send("entered", phase="call")
-        self._in_body = True
         yield
-        self._in_body = False
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self) -> Wrapper:
         self._send("entered", phase="teardown")
         yield
-
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
-        report = (yield).get_result()
-        # A report made inside the body is a subtest's. It can fail its test, but not skip it.
-        if report.failed or not self._in_body:
-            self._outcome.add(report, call.excinfo.value if call.excinfo else None)

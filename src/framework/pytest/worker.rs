@@ -1,0 +1,130 @@
+//! Warm workers. A test takes milliseconds in a process that has already imported everything, but
+//! what ran there before may change its result. Any result in doubt is taken from a new process.
+
+use std::collections::HashSet;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use cufault_injector::{Action, Fault, Hooks, PhaseFilter, Watch};
+
+use super::Pytest;
+use super::session::Session;
+use crate::engine::lock;
+use crate::error::Result;
+use crate::framework::{Purpose, Request, TestRun, Worker};
+use crate::report::{Outcome, visible};
+use crate::terminal;
+
+/// For how many injections the first pass is confirmed in a new process.
+const SPOT_CHECKS: usize = 3;
+
+/// Whether a pass in a used process can be believed. A buffer that still holds the right answer
+/// from the last run hides a race, and nothing in that process shows it.
+#[derive(Default)]
+pub struct Trust {
+    checked: Mutex<HashSet<Vec<String>>>,
+    lost: AtomicBool,
+}
+
+impl Trust {
+    fn doubts(&self, request: &Request) -> bool {
+        let mut checked = lock(&self.checked);
+        self.lost.load(Relaxed)
+            || checked.len() < SPOT_CHECKS && checked.insert(request.injection.arguments())
+    }
+
+    fn lose(&self, test: &str) {
+        if !self.lost.swap(true, Relaxed) {
+            terminal::warn(format_args!(
+                "`{}` passed in a warm worker and failed in a new process, so passes are now \
+                 confirmed in new processes",
+                visible::line(test)
+            ));
+        }
+    }
+}
+
+/// Runs tests in one pytest for as long as that is sound.
+pub struct Warm {
+    pytest: Pytest,
+    slot: usize,
+    hooks: Hooks,
+    session: Option<Session>,
+}
+
+impl Warm {
+    /// A worker that has no process yet.
+    pub fn new(pytest: Pytest, slot: usize, hooks: Hooks) -> Self {
+        Self { pytest, slot, hooks, session: None }
+    }
+
+    fn session(&mut self) -> Result<&mut Session> {
+        self.session.take_if(|session| !session.is_alive());
+        match &mut self.session {
+            Some(session) => Ok(session),
+            vacant => Ok(vacant.insert(Session::start(&self.pytest, self.slot, self.hooks)?)),
+        }
+    }
+
+    /// Runs a test in a new process, which then takes the place of the old one.
+    fn afresh(&mut self, request: &Request) -> Result<TestRun> {
+        self.session = None;
+        self.session()?.run(request)
+    }
+
+    /// Whether the test, which just did not pass, passes in the same process with no fault.
+    fn recovers(&mut self, request: &Request) -> Result<bool> {
+        let Some(session) = self.session.as_mut() else { return Ok(false) };
+        let injection = request.injection.baseline();
+        let orders = injection.orders(true, Watch::default());
+        let clean = Request { injection: &injection, orders: &orders, ..*request };
+        Ok(session.is_alive() && session.run(&clean)?.outcome == Outcome::Pass)
+    }
+}
+
+impl Worker for Warm {
+    fn run(&mut self, request: &Request) -> Result<TestRun> {
+        let faults = &request.orders.faults;
+        let is_baseline = request.purpose == Purpose::Baseline;
+        if request.orders.memory_limit.is_some() || faults.iter().any(precedes_tests) {
+            return Session::run_from_start(&self.pytest, self.slot, request);
+        }
+        if self.pytest.invocation.choice.cold
+            || !is_baseline && faults.iter().any(needs_own_process)
+        {
+            return Session::start(&self.pytest, self.slot, self.hooks)?.run(request);
+        }
+        let session = self.session()?;
+        let used = session.is_used();
+        let run = session.run(request)?;
+        let fired = request.injection.fired(&run.evidence) > 0;
+        let stands = match run.outcome {
+            _ if !used => true,
+            Outcome::Pass | Outcome::Skip if is_baseline => true,
+            // A call that is made once in a process may have been made already.
+            _ if is_baseline || !fired => false,
+            Outcome::Timeout => true,
+            Outcome::Pass => run.overrun.is_some() || !self.pytest.trust.doubts(request),
+            _ => self.recovers(request)?,
+        };
+        if stands {
+            return Ok(run);
+        }
+        let again = self.afresh(request)?;
+        if fired && run.outcome == Outcome::Pass && again.outcome == Outcome::Fail {
+            self.pytest.trust.lose(request.test);
+        }
+        Ok(again)
+    }
+}
+
+/// Whether a fault also bears on imports and collection.
+fn precedes_tests(fault: &Fault) -> bool {
+    fault.action == Action::Hide || fault.filters.phase == Some(PhaseFilter::Any)
+}
+
+/// Whether a fault ruins its process, or counts calls, of which a used process makes fewer.
+fn needs_own_process(fault: &Fault) -> bool {
+    use Action::*;
+    matches!(fault.action, Hang | Kill(_) | Trap { .. } | Sticky(_)) || fault.filters.nth.is_some()
+}
