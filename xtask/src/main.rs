@@ -3,6 +3,7 @@
 mod bench;
 mod build;
 mod bundle;
+mod ci;
 mod deploy;
 mod lint;
 mod packages;
@@ -24,6 +25,8 @@ enum Task {
     Test(test::Args),
     /// Run rustfmt, clippy, ruff and mypy
     Lint,
+    /// Run both: all that CI checks
+    Ci,
     /// Measure a release build, each figure beside its baseline
     Bench(bench::Args),
     /// Build what tests/gpu and the benchmarks need on a machine with no Rust
@@ -43,6 +46,7 @@ fn main() -> Result<()> {
     match task {
         Task::Test(args) => test::run(&sh, &args),
         Task::Lint => lint::run(&sh),
+        Task::Ci => ci::run(&sh),
         Task::Bench(args) => bench::run(&sh, &args),
         Task::Bundle(args) => bundle::run(&sh, &args),
         Task::Wheel => deploy::wheel(&sh).map(drop),

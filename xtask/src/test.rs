@@ -1,29 +1,40 @@
 //! `cargo xtask test`.
 
 use std::env;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::build::{self, TESTED};
+use crate::build::{self, Artifact, TESTED};
 use crate::{packages, venv};
 
 /// The crates whose tests call the driver themselves, and so run on the simulated one.
 const ON_THE_SIMULATOR: [&str; 3] = ["testkit", "tests/conformance", "tests/scenarios"];
 
 /// Which tests to run.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Args {
     /// Run only the tests whose names contain this
     filter: Option<String>,
 }
 
+/// Installs what the tests need, and returns their `python`.
+pub fn set_up(sh: &Shell) -> Result<PathBuf> {
+    packages::require(sh, packages::FOR_TESTS)?;
+    venv::python(sh)
+}
+
+/// Builds the command and the tests.
+pub fn build(sh: &Shell) -> Result<Vec<Artifact>> {
+    build::programs(sh, &[&["test", "--no-run"], &TESTED[..]].concat())
+}
+
 /// Builds once, runs every suite even if one fails, and lists how each went.
 pub fn run(sh: &Shell, args: &Args) -> Result<()> {
-    packages::require(sh, packages::FOR_TESTS)?;
-    let python = venv::python(sh)?;
-    let programs = build::programs(sh, &[&["test", "--no-run"], &TESTED[..]].concat())?;
+    let python = set_up(sh)?;
+    let programs = build(sh)?;
     let cufault = build::cufault(&programs)?;
     let _bin = sh.push_env("CUFAULT_BIN", &cufault);
     let simulator = cmd!(sh, "{cufault} path sim").quiet().read()?;
