@@ -10,7 +10,7 @@ use regex::Regex;
 
 use crate::campaign::Campaign;
 use crate::control::Controlled;
-use crate::engine::{self, Case, Engine, Suite};
+use crate::engine::{self, Case, Engine, Expiries, Suite};
 use crate::error::{Context, Error, Result};
 use crate::framework::{Passage, TestRun};
 use crate::injection::{Faults, Injection};
@@ -127,11 +127,13 @@ fn let_run(args: &Args, injection: &Injection, dynamic: Option<cufaultinj::Dynam
 
     let mut fired = BTreeMap::<String, u64>::new();
     let mut held = false;
+    let mut expiries = Expiries::default();
     let code = pass_through(&engine, &suite, &controlled.journal, injection, |run| {
         for firing in &run.evidence.firings {
             *fired.entry(firing.fault.clone()).or_default() += firing.call.count;
         }
         held |= !run.evidence.holds.is_empty();
+        expiries.count(&run.evidence.expiries);
         if outputs.wants_any() {
             let mut row = engine.unjudged_row(injection, &run);
             let own = ["cufault", "run", "--driver", report.driver.as_str()].map(String::from);
@@ -141,6 +143,7 @@ fn let_run(args: &Args, injection: &Injection, dynamic: Option<cufaultinj::Dynam
         }
     })?;
     tell_firings(injection, &fired, held);
+    expiries.causes().iter().for_each(|cause| terminal::note(format_args!("expired: {cause}")));
     outputs.write(&report).map_err(Error::usage)?;
     Ok(code)
 }

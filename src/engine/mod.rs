@@ -1,6 +1,7 @@
 //! The one engine behind `run`, `matrix`, `mutate`, `shake` and `sweep`. They propose trials; it
 //! runs them, and judges them.
 
+mod expiry;
 mod judge;
 mod reach;
 mod row;
@@ -28,6 +29,7 @@ use crate::report::{Kind, Outcome, Timeline, visible};
 use crate::terminal::{self, Progress};
 use crate::{interrupt, shell};
 use judge::Baselines;
+pub use expiry::Expiries;
 pub use reach::{Proposal, probe};
 pub use suite::Suite;
 pub use timeline::timeline;

@@ -1,6 +1,6 @@
 //! A run as a line of the report.
 
-use super::{Engine, Trial};
+use super::{Engine, Expiries, Trial};
 use crate::framework::TestRun;
 use crate::injection::Injection;
 use crate::report::{Outcome, Row, Timeline, Verdict, visible};
@@ -52,6 +52,7 @@ impl Engine {
             green: matches!(run.outcome, Outcome::Pass | Outcome::Skip),
             fired: injection.fired(evidence),
             expired: evidence.expiries.len() as u64,
+            expiries: Expiries::of(&evidence.expiries).causes(),
             site: first
                 .and_then(|call| self.sites().nearest(&call.stack))
                 .map(|site| site.to_string()),

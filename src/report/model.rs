@@ -147,6 +147,9 @@ pub struct Row {
     /// How many gates timed out.
     #[serde(default)]
     pub expired: u64,
+    /// What those gates held, and what the host was doing: a sentence for each cause.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expiries: Vec<String>,
     /// Where the fault first fired, in the user's code: `FILE:LINE`, or a symbol and offset.
     #[serde(default)]
     pub site: Option<String>,

@@ -155,7 +155,8 @@ impl Row {
         ];
         lines.extend(self.source().map(|source| format!("source:  {}", source.text.trim())));
         lines.push(format!("outcome: {} ({}{crashed})", self.outcome, self.phase));
-        if self.expired > 0 {
+        lines.extend(self.expiries.iter().map(|cause| format!("expired: {cause}")));
+        if self.expired > 0 && self.expiries.is_empty() {
             lines.push(format!("expired: {}", counted(self.expired as usize, "gate")));
         }
         lines.extend(self.leaks.iter().map(|leak| format!("leaked:  {leak}")));
