@@ -14,7 +14,6 @@ from toolchain import ROOT
 HERE = Path(__file__).resolve().parent
 PROGRAMS = HERE / "programs"
 PTX = ROOT / "kernels" / "kernels.ptx"
-TIMEOUT = 180
 
 
 def python(program, *args):
@@ -61,8 +60,9 @@ class Run:
 class Cufault:
     """The command, with a scratch folder and an environment of its own."""
 
-    def __init__(self, path, scratch):
+    def __init__(self, path, scratch, patience):
         self.path = path
+        self.patience = patience
         self.scratch = scratch
         self.folder = ROOT
         # A pytest inside must not take itself for a worker of this one.
@@ -100,16 +100,16 @@ class Cufault:
                 stdout=stdout,
                 stderr=stderr,
             )
-            in_time = _finish(process)
+            in_time = _finish(process, self.patience)
             run = Run(argv, process.returncode, _text(stdout), _text(stderr))
-        assert in_time, f"still running after {TIMEOUT} s:\n{run}"
+        assert in_time, f"still running after {self.patience} s:\n{run}"
         return run
 
 
-def _finish(process):
+def _finish(process, patience):
     """Whether the process ended in time. SIGTERM comes first, so that cufault ends its tests."""
     try:
-        process.wait(TIMEOUT)
+        process.wait(patience)
         return True
     except subprocess.TimeoutExpired:
         process.terminate()

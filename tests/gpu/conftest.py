@@ -20,6 +20,9 @@ def pytest_addoption(parser):
         type=Path,
         help="a checkout of cuda-python that matches the installed cuda.core",
     )
+    parser.addoption(
+        "--patience", type=int, default=300, help="seconds that a command may take (default: 300)"
+    )
 
 
 def pytest_configure():
@@ -43,6 +46,7 @@ def bundled(request):
 
 
 @pytest.fixture
-def cufault(bundled, tmp_path):
+def cufault(request, bundled, tmp_path):
     """The command under test: the bundle's, unless CUFAULT_BIN names another."""
-    return Cufault(Path(os.environ.get("CUFAULT_BIN") or bundled("cufault")).resolve(), tmp_path)
+    path = Path(os.environ.get("CUFAULT_BIN") or bundled("cufault")).resolve()
+    return Cufault(path, tmp_path, request.config.getoption("patience"))

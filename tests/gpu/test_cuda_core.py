@@ -69,8 +69,8 @@ def test_own_suite_passes_under_lazy(cufault, suite, part):
     assert held > 0, "the lazy device held nothing"
     print(summary, f"held {held}, expired {expired}", lazy.stderr, sep="\n")
     for row in lazy.results:
-        if row["expired"]:
-            print(row["expired"], "expired in", row["test"])
+        for cause in row.get("expiries", []):
+            print(row["test"], cause)
 
     failed = failures()
     if failed:

@@ -16,6 +16,7 @@ def expired_gates(cufault, tmp_path):
         run = cufault("run", f"--lazy={bound}", "--", program, PTX, way, env=env)
         assert run.output() == "finished"
         assert run.result["fired"] > 0, "no work was held"
+        print(run.stderr)
         return run.result["expired"]
 
     return run_it

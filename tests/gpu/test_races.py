@@ -30,7 +30,7 @@ def the_bug(run):
 def test_lazy_alone_fails_the_bug_and_passes_the_fix(cufault, race):
     run = cufault("run", "--lazy", "--expect", "pass", *suite(race))
     assert RACES[race] in the_bug(run)["message"]
-    assert [row["expired"] for row in run.results] == [0, 0]
+    assert [row["expired"] for row in run.results] == [0, 0], run.results
 
 
 @pytest.mark.parametrize("race", RACES)
