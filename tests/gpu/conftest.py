@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
-from command import Cufault
 from toolchain import ROOT
+
+from command import Cufault
 
 
 def pytest_addoption(parser):

@@ -5,8 +5,9 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from command import PROGRAMS
 from toolchain import ROOT, build
+
+from command import PROGRAMS
 
 # The last section of the manual lists them. GPU tests keep away from managed memory.
 MAPPED = sorted(

@@ -3,8 +3,9 @@
 import re
 
 import pytest
-from command import PROGRAMS, PTX, python
 from toolchain import CuptiCounter, build
+
+from command import PROGRAMS, PTX, python
 
 ODD_SUM = str(1024**2)
 KINDS = {

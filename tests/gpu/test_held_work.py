@@ -1,8 +1,9 @@
 """The lazy device never deadlocks. tests/cli runs the same fixture on the simulator."""
 
 import pytest
-from command import PTX
 from toolchain import ROOT, build
+
+from command import PTX
 
 
 @pytest.fixture
