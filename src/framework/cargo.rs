@@ -14,14 +14,13 @@ use super::libtest::{self, Libtest};
 use super::program::{self, Strings};
 use crate::error::{Context, Result};
 use crate::host::Host;
-use crate::process::Ending;
+use crate::process::{Ending, Output};
 use crate::report::Outcome;
 
-/// Appends a record of fields that end in NUL: the folder, the number of words, the words, the
-/// variables, and an empty one.
-const RECORDER: &str = r#"{
-printf '%s\000' "$(pwd -P)" $# "$@" && cat /proc/$$/environ && printf '\000'
-} >> "$0.log"
+/// Writes a record of fields that end in NUL: the folder, the number of words, the words, and the
+/// variables. Each has a file of its own, since nextest starts several binaries at once.
+const RECORDER: &str = r#"{ printf '%s\000' "$(pwd -P)" $# "$@" && cat /proc/$$/environ; } > "$0.$$"
+echo $$ >> "$0.log"
 "#;
 
 /// The options that choose targets, and so leave the doctests out.
@@ -63,9 +62,11 @@ pub fn subcommand(command: &[OsString]) -> Option<&str> {
 }
 
 /// A test binary, as cargo would have run it.
-struct Binary {
-    command: Vec<OsString>,
-    setting: Arc<Setting>,
+pub struct Binary {
+    /// Its file and its arguments.
+    pub command: Vec<OsString>,
+    /// Its folder and environment.
+    pub setting: Arc<Setting>,
     package: String,
 }
 
@@ -93,11 +94,7 @@ impl Harness for Cargo {
         for binary in &binaries {
             tests.extend(binary.tests(host)?.into_iter().map(|test| (binary, test)));
         }
-        qualify(&mut tests, |binary, _| binary.target().into());
-        qualify(&mut tests, |binary, _| binary.package.clone());
-        // A package's library and its program may share a name.
-        qualify(&mut tests, |_, nth| nth.to_string());
-        Ok(tests.into_iter().map(|(_, test)| test).collect())
+        Ok(distinguish(tests))
     }
 
     fn read(&self, test: &Test, ending: &Ending) -> Reading {
@@ -107,6 +104,15 @@ impl Harness for Cargo {
         let outcome = if ending.status.success() { Outcome::Pass } else { Outcome::Fail };
         Reading { outcome, output: ending.output.clone().joined(), ..Reading::default() }
     }
+}
+
+/// The tests, with longer ids for those that share a name.
+pub fn distinguish(mut tests: Vec<(&Binary, Test)>) -> Vec<Test> {
+    qualify(&mut tests, |binary, _| binary.target().into());
+    qualify(&mut tests, |binary, _| binary.package.clone());
+    // A package's library and its program may share a name.
+    qualify(&mut tests, |_, nth| nth.to_string());
+    tests.into_iter().map(|(_, test)| test).collect()
 }
 
 /// Puts a prefix, made from its binary and its place among them, before each of the tests that
@@ -125,9 +131,6 @@ fn qualify(tests: &mut [(&Binary, Test)], prefix: impl Fn(&Binary, usize) -> Str
 }
 
 fn binaries(command: &[OsString], host: &Host) -> Result<Vec<Binary>> {
-    let folder = tempfile::tempdir_in(host.scratch()?).context("making a folder")?;
-    let (script, log) = (folder.path().join("runner"), folder.path().join("runner.log"));
-    fs::write(&script, RECORDER).and(fs::write(&log, "")).context("writing cargo's runner")?;
     let end = command.iter().position(|word| word == "--").unwrap_or(command.len());
     let with = |option: &str| [&command[..end], &[option.into()], &command[end..]].concat();
     let chooses_targets = |word: &OsString| {
@@ -140,12 +143,33 @@ fn binaries(command: &[OsString], host: &Host) -> Result<Vec<Binary>> {
         listing(command, host.bare(with("--no-run")))?;
         with("--tests")
     };
+    Ok(record(command, recorded, "", host)?.0)
+}
+
+/// Runs `recorded`, which stands for the user's `command`, and gives the binaries that it starts
+/// and what it prints. In place of each binary, the shell runs `then`.
+pub fn record(
+    command: &[OsString],
+    recorded: Vec<OsString>,
+    then: &str,
+    host: &Host,
+) -> Result<(Vec<Binary>, Output)> {
+    const READING: &str = "reading what cargo would run";
+    let folder = tempfile::tempdir_in(host.scratch()?).context("making a folder")?;
+    let script = folder.path().join("runner");
+    let log = script.with_extension("log");
+    (fs::write(&script, [RECORDER, then].concat()).and(fs::write(&log, "")))
+        .context("writing cargo's runner")?;
     let variable = runner_variable();
     let runner = format!("/bin/sh {}", script.display());
-    listing(command, host.bare(recorded).env(&variable, runner))?;
-    let log = fs::read(&log).context("reading what cargo would run")?;
-    let mut fields = log.split(|&byte| byte == 0).map(OsStr::from_bytes);
-    Ok(std::iter::from_fn(|| read_record(&mut fields, &variable)).collect())
+    let printed = listing(command, host.bare(recorded).env(&variable, runner))?;
+    let mut binaries = Vec::new();
+    for pid in fs::read_to_string(&log).context(READING)?.lines() {
+        let record = fs::read(script.with_extension(pid)).context(READING)?;
+        let mut fields = record.split(|&byte| byte == 0).map(OsStr::from_bytes);
+        binaries.extend(read_record(&mut fields, &variable));
+    }
+    Ok((binaries, printed))
 }
 
 /// The variable that names the runner for the only target that the shim can be loaded into.

@@ -28,6 +28,11 @@ pub trait Harness: Send + Sync + 'static {
 
     /// What a test did. A deadline or a signal overrules the outcome.
     fn read(&self, test: &Test, ending: &Ending) -> Reading;
+
+    /// Whether a test's command is only a supervisor, which starts the test's own process.
+    fn supervises(&self) -> bool {
+        false
+    }
 }
 
 /// One test, and how to run it alone.
@@ -63,6 +68,8 @@ impl Setting {
 pub struct Reading {
     /// How it ended.
     pub outcome: Outcome,
+    /// Whether a supervisor says that it died.
+    pub crashed: bool,
     /// Its failure or skip text.
     pub message: String,
     /// What the test printed. The harness's own lines are left out: they hold the test's name,
@@ -131,7 +138,9 @@ impl Isolated {
         let place = listed.places.get(id).ok_or("it was never listed").context(id)?;
         let test = &listed.tests[*place];
         lock(journal).set_test(id);
-        lock(journal).first_process_is_parent();
+        if !self.harness.supervises() {
+            lock(journal).first_process_is_parent();
+        }
         let launch = test.setting.apply(host.launch(&test.command, &lock(journal)));
         let ending = prepare(devices::assign(launch, self.slot, host)).run(deadline)?;
         let evidence = lock(journal).take();
@@ -139,14 +148,15 @@ impl Isolated {
         if !late {
             check_attached(&test.command, &ending, &evidence)?;
         }
-        let Reading { mut outcome, mut message, output } = self.harness.read(test, &ending);
+        let Reading { mut outcome, crashed, mut message, output } =
+            self.harness.read(test, &ending);
         if late {
             outcome = Outcome::Timeout;
         } else if ending.crashed() || outcome == Outcome::Fail && message.is_empty() {
             outcome = Outcome::Fail;
             message = ending.describe();
         }
-        let (crashed, code) = (ending.crashed(), ending.exit_code());
+        let (crashed, code) = (crashed || ending.crashed(), ending.exit_code());
         let (test, Ending { elapsed, overrun, .. }) = (id.into(), ending);
         let run = TestRun { test, outcome, crashed, message, output, ..TestRun::default() };
         Ok((TestRun { elapsed, overrun, evidence, ..run }, code))

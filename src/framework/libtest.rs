@@ -106,7 +106,7 @@ fn read(name: &str, succeeded: bool, printed: &Output) -> Reading {
         None if summary.contains(" 0 passed") => (Outcome::Error, "the test did not run".into()),
         None => (Outcome::Pass, String::new()),
     };
-    Reading { outcome, message, output: Output { stdout, stderr }.joined() }
+    Reading { outcome, message, output: Output { stdout, stderr }.joined(), ..Reading::default() }
 }
 
 /// Parts standard output into the test's own, the harness's notes on a failure, and its summary.

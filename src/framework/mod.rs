@@ -1,9 +1,12 @@
 //! Test frameworks: how a command's tests are listed and run, and what each of them did.
 
 mod cargo;
+mod ctest;
 mod devices;
+mod gtest;
 mod isolated;
 mod libtest;
+mod nextest;
 mod plain;
 mod program;
 mod pytest;
@@ -45,6 +48,9 @@ pub enum Name {
     Pytest,
     Libtest,
     Cargo,
+    Nextest,
+    Gtest,
+    Ctest,
 }
 
 impl Name {
@@ -54,9 +60,19 @@ impl Name {
         }
         if cargo::recognises(command) {
             return Self::Cargo;
+        } else if nextest::recognises(command) {
+            return Self::Nextest;
+        } else if ctest::recognises(command) {
+            return Self::Ctest;
         }
         let strings = command.first().map(|program| Strings::of(program)).unwrap_or_default();
-        if libtest::recognises(command, &strings) { Self::Libtest } else { Self::Plain }
+        if libtest::recognises(command, &strings) {
+            Self::Libtest
+        } else if gtest::recognises(command, &strings) {
+            Self::Gtest
+        } else {
+            Self::Plain
+        }
     }
 }
 
@@ -69,6 +85,9 @@ pub fn open(command: &[OsString], choice: &Choice, host: &Arc<Host>) -> Result<B
         Name::Pytest => Box::new(pytest::Pytest::new(invocation)),
         Name::Libtest => Box::new(Isolated::new(libtest::Libtest, invocation)),
         Name::Cargo => Box::new(Isolated::new(cargo::Cargo, invocation)),
+        Name::Nextest => Box::new(Isolated::new(nextest::Nextest, invocation)),
+        Name::Gtest => Box::new(Isolated::new(gtest::Gtest, invocation)),
+        Name::Ctest => Box::new(Isolated::new(ctest::Ctest, invocation)),
     })
 }
 

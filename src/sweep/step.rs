@@ -161,8 +161,7 @@ fn verdict(run: &TestRun, fault: &str) -> Verdict {
         _ if firings(run, fault).next().is_none() => Verdict::Unreached,
         _ if crashed(run) => Verdict::Broke,
         Outcome::Pass | Outcome::Skip => Verdict::Tolerated,
-        Outcome::Fail => Verdict::Caught,
-        Outcome::Error => Verdict::Broke,
+        Outcome::Fail | Outcome::Error => Verdict::Caught,
     }
 }
 

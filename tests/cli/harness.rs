@@ -188,6 +188,11 @@ impl Running {
         String::from_utf8_lossy(&fs::read(&self.stdout).unwrap()).into()
     }
 
+    /// Its standard error so far.
+    pub fn stderr(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into()
+    }
+
     /// Signals it alone.
     pub fn signal(&self, signal: Signal) {
         rustix::process::kill_process(Pid::from_child(&self.child), signal).unwrap();
@@ -200,7 +205,7 @@ impl Running {
         Finished {
             code: status.code().or(status.signal().map(|signal| -signal)).unwrap(),
             stdout: self.stdout(),
-            stderr: String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into(),
+            stderr: self.stderr(),
         }
     }
 }

@@ -15,6 +15,8 @@ pub const FOR_TESTS: &[Package] = &[
     ("gcc", "cc"),
     ("g++", "c++"),
     ("git", "git"),
+    ("cmake", "ctest"),
+    ("libgtest-dev", "/usr/include/gtest/gtest.h"),
     // Bystanders that must not notice the shim.
     ("default-jdk-headless", "javac"),
     ("golang-go", "go"),
@@ -74,5 +76,17 @@ pub fn require(sh: &Shell, packages: &[Package]) -> Result<()> {
         .ignore_stdout()
         .run()?;
     ensure!(missing().is_empty(), "installed, but still not found: {}", missing().join(" "));
+    Ok(())
+}
+
+/// Builds nextest under target/ and puts it on `PATH`, unless it is there. Debian has no package.
+pub fn require_nextest(sh: &Shell) -> Result<()> {
+    if is_present("cargo-nextest") {
+        return Ok(());
+    }
+    let root = sh.current_dir().join("target/tools");
+    cmd!(sh, "cargo install --locked --debug --root {root} cargo-nextest@0.9.143").run()?;
+    let path = env::var_os("PATH").unwrap_or_default();
+    sh.set_var("PATH", env::join_paths(env::split_paths(&path).chain([root.join("bin")]))?);
     Ok(())
 }

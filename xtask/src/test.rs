@@ -23,6 +23,7 @@ pub struct Args {
 /// Installs what the tests need, and returns their `python`.
 pub fn set_up(sh: &Shell) -> Result<PathBuf> {
     packages::require(sh, packages::FOR_TESTS)?;
+    packages::require_nextest(sh)?;
     venv::python(sh)
 }
 

@@ -1,0 +1,112 @@
+//! The actions, profiles and the memory limit that lead a program into its error paths.
+
+use crate::harness::{Run, Sandbox};
+
+struct Program(Sandbox);
+
+impl Program {
+    fn new() -> Self {
+        Self(Sandbox::with(&["answers"]))
+    }
+
+    /// Takes steps of answers.c, each followed by `:` and its answer unless that is `ok`.
+    #[track_caller]
+    fn answers(&self, options: &str, script: &str) {
+        let steps: Vec<_> =
+            script.split_whitespace().map(|step| step.split(':').next().unwrap()).collect();
+        let line = format!("run --driver sim {options} -- ./answers {}", steps.join(" "));
+        let run = self.0.cufault(&line).run().exits(0);
+        let found = steps.iter().zip(run.stdout.lines()).map(|(step, answer)| match answer {
+            "ok" => step.to_string(),
+            _ => format!("{step}:{answer}"),
+        });
+        let expected: Vec<_> = script.split_whitespace().collect();
+        assert_eq!(found.collect::<Vec<_>>(), expected, "{options}\n{}", run.stderr);
+    }
+}
+
+#[test]
+fn sticky_fails_only_the_calls_that_need_the_context() {
+    Program::new().answers(
+        "-f cuCtxSynchronize:sticky=ILLEGAL_ADDRESS,nth=2",
+        "start sync alloc=1 sync:!700 sync:!700 query:!700 alloc=1:!700 free:!700 stream:!700 \
+         graph devices:1 create=2 nvml=nvmlDeviceGetMemoryInfo",
+    );
+}
+
+#[test]
+fn trap_faults_the_context() {
+    let program = Program::new();
+    for (action, code) in [("trap", 719), ("trap=assert", 710)] {
+        let script = format!("start alloc=1 sync:!{code} alloc=1:!{code} graph devices:1");
+        program.answers(&format!("-f cuCtxSynchronize:{action},nth=1"), &script);
+    }
+}
+
+#[test]
+fn poison_fills_each_kind_of_allocation_to_its_end() {
+    let program = Program::new();
+    program.answers("-f @alloc:poison", "start alloc=1 read:255 pool=1 read:255 pinned:255");
+    program.answers("-f @alloc:poison=0x5A", "start alloc=1 read:90 pool=1 read:90 pinned:90");
+}
+
+#[test]
+fn set_rewrites_the_first_integer_output() {
+    Program::new().answers(
+        "-f 'cuMemGetInfo:set=3MiB; cuDriverGetVersion:set=11040; cuDeviceGetCount:set=0,nth=2'",
+        "start room:3 version:11040 devices:1 devices:0 devices:1",
+    );
+}
+
+#[test]
+fn hide_takes_a_symbol_from_both_kinds_of_look_up() {
+    Program::new().answers(
+        "-f cuMemAllocAsync:hide",
+        "dlsym=cuMemAllocAsync:0 dlsym=cuMemAllocAsync_ptsz:0 look-up=cuMemAllocAsync:0 \
+         dlsym=cuMemFreeAsync:1 look-up=cuMemFreeAsync:1",
+    );
+}
+
+#[test]
+fn a_memory_limit_shows_in_every_query() {
+    Program::new().answers(
+        "--memory-limit 64MiB",
+        "start total:64 room:64 nvml-total:64 alloc=24 total:64 room:40 nvml-room:40 free room:64",
+    );
+}
+
+#[test]
+fn a_memory_limit_binds_every_allocator_and_frees_give_room_back() {
+    let program = Program::new();
+    for (take, give) in [("alloc", "free"), ("pool", "pool-free"), ("create", "release")] {
+        let script = format!(
+            "start {take}=66:!2 {take}=40 alloc=26:!2 pool=26:!2 create=26:!2 room:24 {give} {take}=64"
+        );
+        program.answers("--memory-limit 64MiB", &script);
+    }
+}
+
+#[test]
+fn limited_memory_comes_back_only_when_the_driver_would_free_it() {
+    Program::new().answers(
+        "--memory-limit 64MiB",
+        "start create=40 map release room:24 unmap room:64 alloc=60 reset start room:64",
+    );
+}
+
+#[test]
+fn a_lost_gpu_is_lost_to_both_libraries() {
+    Program::new().answers(
+        "--profile gpu-lost",
+        "start:!999 alloc=1:!999 sync:!999 nvml=nvmlDeviceGetMemoryInfo:!15 devices:1",
+    );
+}
+
+#[test]
+fn unsupported_queries_leave_the_device_usable() {
+    Program::new().answers(
+        "--profile nvml-unsupported",
+        "start nvml=nvmlDeviceGetMemoryInfo:!3 nvml=nvmlDeviceGetFanSpeed:!3 \
+         nvml=nvmlDeviceGetIndex alloc=1",
+    );
+}
