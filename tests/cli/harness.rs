@@ -101,6 +101,13 @@ impl Sandbox {
             .collect()
     }
 
+    /// The process id that something in the sandbox writes to `file`, once it has.
+    #[track_caller]
+    pub fn pid_in(&self, file: &str) -> u32 {
+        let read = || fs::read_to_string(self.path(file)).ok()?.strip_suffix('\n')?.parse().ok();
+        eventually("the process starts", read)
+    }
+
     /// Copies a file or a folder's contents from tests/fixtures.
     pub fn copy(&self, name: &str) {
         let source = fixture(name);
@@ -240,6 +247,14 @@ impl Finished {
     pub fn says(self, text: &str) -> Self {
         let all = format!("{}{}", self.stdout, self.stderr);
         assert!(all.contains(text), "no {text:?} in:\n{all}");
+        self
+    }
+
+    /// Asserts the words of its standard output, whatever space is between them.
+    #[track_caller]
+    pub fn prints(self, words: &str) -> Self {
+        let printed = self.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert_eq!(printed, words, "its standard error:\n{}", self.stderr);
         self
     }
 

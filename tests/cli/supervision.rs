@@ -12,12 +12,6 @@ const STRAY: &str =
     "setsid sh -c 'trap \"\" TERM; echo $$ >stray.tmp; mv stray.tmp stray; exec sleep 600' &
 until [ -e stray ]; do sleep 0.01; done";
 
-fn pid_in(sandbox: &Sandbox, file: &str) -> u32 {
-    eventually("the process starts", || {
-        std::fs::read_to_string(sandbox.path(file)).ok()?.trim().parse().ok()
-    })
-}
-
 #[test]
 fn the_commands_status_and_streams_pass_through() {
     let sandbox = Sandbox::new();
@@ -57,7 +51,7 @@ fn what_a_command_leaves_behind_is_ended_even_after_setsid() {
     let sandbox = Sandbox::new();
     let finished = sandbox.cufault("run --driver sim -- sh -c").arg(STRAY).run();
     finished.exits(0).says("left a process behind: sleep 600");
-    assert!(!is_alive(pid_in(&sandbox, "stray")));
+    assert!(!is_alive(sandbox.pid_in("stray")));
 }
 
 #[test]
@@ -66,7 +60,7 @@ fn a_signal_ends_the_whole_tree_before_cufault_exits() {
     for (signal, code) in [(Signal::INT, 130), (Signal::TERM, 143)] {
         let sandbox = Sandbox::new();
         let running = sandbox.cufault("run --driver sim -- sh -c").arg(script).start();
-        let pids = ["stray", "own"].map(|file| pid_in(&sandbox, file));
+        let pids = ["stray", "own"].map(|file| sandbox.pid_in(file));
         running.signal(signal);
         running.finish().exits(code).says("interrupted");
         assert_eq!(pids.map(is_alive), [false; 2]);
@@ -78,7 +72,7 @@ fn killing_the_runners_whole_group_leaves_no_test_behind() {
     let sandbox = Sandbox::new();
     let script = format!("{STRAY}; echo $$ >own; exec sleep 600");
     let running = sandbox.cufault("run --driver sim -- sh -c").arg(script).start();
-    let pids = ["stray", "own"].map(|file| pid_in(&sandbox, file));
+    let pids = ["stray", "own"].map(|file| sandbox.pid_in(file));
     rustix::process::kill_process_group(Pid::from_child(&running.child), Signal::KILL).unwrap();
     running.finish().exits(-9);
     eventually("the tree is gone", || (pids.map(is_alive) == [false; 2]).then_some(()));
@@ -90,7 +84,7 @@ fn a_process_that_cufault_did_not_start_is_left_alone() {
     let sandbox = Sandbox::new();
     let line = "sleep 600 & echo $! >bystander; exec cufault run --driver sim --deadline 50ms -- sleep 600";
     sandbox.shell(line).run().exits(124);
-    let bystander = pid_in(&sandbox, "bystander");
+    let bystander = sandbox.pid_in("bystander");
     assert!(is_alive(bystander));
     rustix::process::kill_process(Pid::from_raw(bystander as i32).unwrap(), Signal::KILL).unwrap();
 }

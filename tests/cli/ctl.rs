@@ -1,0 +1,57 @@
+//! `cufault ctl`. Every request names its run with `--pid`, since the machine may have others.
+
+use crate::harness::{Finished, Run, Running, Sandbox};
+
+/// A server that allocates once for each of three requests.
+fn serve(sandbox: &Sandbox, options: &str) -> Running {
+    let steps = (1..=3).map(|n| format!("await:request{n} alloc:64 touch:answer{n} "));
+    let line = format!("run --driver sim {options} -- ./steps sync touch:up {} await:stop", steps.collect::<String>());
+    let running = sandbox.cufault(&line).start();
+    sandbox.pid_in("up");
+    running
+}
+
+fn ask(sandbox: &Sandbox, number: u32) {
+    sandbox.write(&format!("request{number}"), "");
+    sandbox.pid_in(&format!("answer{number}"));
+}
+
+fn ctl(sandbox: &Sandbox, server: &Running, request: &str) -> Finished {
+    sandbox.cufault(&format!("ctl --pid {} {request}", server.child.id())).run()
+}
+
+#[test]
+fn faults_are_added_listed_and_cleared_while_a_server_runs() {
+    let sandbox = Sandbox::with(&["steps"]);
+    let server = serve(&sandbox, "--hook @alloc,@sync");
+    ask(&sandbox, 1);
+    ctl(&sandbox, &server, "add cuMemAlloc:fail=2 @sync:skip").exits(0);
+    ask(&sandbox, 2);
+    insta::assert_snapshot!(ctl(&sandbox, &server, "list").exits(0).stdout, @r"
+    cuMemAlloc:fail=OUT_OF_MEMORY  fired 1 time
+    @sync:skip                     fired 0 times
+    ");
+    ctl(&sandbox, &server, "clear @sync:skip").exits(0).says("cuMemAlloc").never_says("@sync");
+    ctl(&sandbox, &server, "clear").exits(0).says("no fault is in force");
+    ask(&sandbox, 3);
+    sandbox.write("stop", "");
+    server.finish().exits(1).prints("0 0 2 0").says("fired 1 time");
+}
+
+#[test]
+fn a_fault_that_could_never_fire_is_refused_and_changes_nothing() {
+    let sandbox = Sandbox::with(&["steps"]);
+    let server = serve(&sandbox, "-f cuMemAlloc:fail=2,nth=2");
+    ask(&sandbox, 1);
+    ctl(&sandbox, &server, "add cuMemAlloc:hang @query:skip").exits(2).says("--hook '@query'");
+    ctl(&sandbox, &server, "add cuMemAlloc:hide").exits(2).says("look-ups");
+    ctl(&sandbox, &server, "add cuMemAloc:hang").exits(2).says("did you mean `cuMemAlloc`?");
+    ctl(&sandbox, &server, "clear cuMemAlloc:hang").exits(2).says("not in force");
+    // The fault that stays keeps its count.
+    ctl(&sandbox, &server, "add cuMemAlloc:delay=1ms").exits(0);
+    (2..=3).for_each(|number| ask(&sandbox, number));
+    sandbox.write("stop", "");
+    let pid = server.child.id();
+    server.finish().prints("0 0 2 0");
+    sandbox.cufault(&format!("ctl --pid {pid} list")).run().exits(3).says("no `cufault run`");
+}
