@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cufault_injector::{
-    Action, Evidence, Fault, Lazy, Orders, PhaseFilter, Profile, Watch, quantity,
+    Action, Evidence, Fault, Lazy, Orders, ParseError, PhaseFilter, Profile, Watch, quantity,
 };
 
 use crate::error::Result;
@@ -132,6 +132,12 @@ impl Injection {
     }
 }
 
+/// Reads faults joined by `;`. Having none is a mistake, such as an unset variable in a script.
+pub fn faults(text: &str) -> Result<Vec<Fault>, ParseError> {
+    let none = || ParseError::new(text, "there is no fault here").help("write CALLS:ACTION");
+    Some(Fault::parse_list(text)?).filter(|faults| !faults.is_empty()).ok_or_else(none)
+}
+
 fn pause(fault: &Fault) -> Duration {
     use Action::*;
     match fault.action {
@@ -163,9 +169,7 @@ impl Faults {
     pub fn read(&self, seed: u64) -> Result<Injection> {
         let mut injection = Injection { memory_limit: self.memory_limit, ..Injection::none(seed) };
         for text in &self.faults {
-            injection
-                .faults
-                .extend(Fault::parse_list(text).map_err(|error| refusal("-f", text, error))?);
+            injection.faults.extend(faults(text).map_err(|error| refusal("-f", text, error))?);
         }
         for name in &self.profiles {
             injection

@@ -13,6 +13,8 @@ use crate::framework::{Purpose, TestRun};
 use crate::injection::Injection;
 use crate::report::{Expect, Kind, Outcome, Row, Verdict};
 
+const CLEARED: &str = "a child whose environment is cleared runs without it";
+
 /// A verdict, and the run that it is about.
 pub struct Judged {
     /// The result.
@@ -28,7 +30,18 @@ type Key = (String, String, Option<(Duration, u64)>);
 #[derive(Clone)]
 struct Baseline {
     elapsed: Duration,
+    /// Its case's own deadline.
+    deadline: Option<Duration>,
     failure: Option<Box<TestRun>>,
+}
+
+impl Baseline {
+    /// Whether a run under `deadline` would have ended in the same way. Otherwise a verdict would
+    /// depend on which case came first.
+    fn holds_under(&self, deadline: Option<Duration>) -> bool {
+        let late = self.failure.as_ref().is_some_and(|run| run.outcome == Outcome::Timeout);
+        deadline == self.deadline || !late && deadline.is_none_or(|given| self.elapsed <= given)
+    }
 }
 
 /// The baselines so far. Many trials share each.
@@ -42,7 +55,8 @@ impl Baselines {
     }
 
     fn get(&self, trial: &Trial, injection: &Injection) -> Option<Baseline> {
-        lock(&self.0).get(&Self::key(trial, injection)).cloned()
+        let known = lock(&self.0).get(&Self::key(trial, injection)).cloned();
+        known.filter(|baseline| baseline.holds_under(trial.case.deadline))
     }
 
     /// How long the trial's test takes with no fault, if it is known.
@@ -84,7 +98,8 @@ impl Engine {
             })
         });
         let key = Baselines::key(trial, &trial.case.injection);
-        lock(&self.baselines.0).insert(key, Baseline { elapsed: run.elapsed, failure });
+        let baseline = Baseline { elapsed: run.elapsed, deadline: trial.case.deadline, failure };
+        lock(&self.baselines.0).insert(key, baseline);
         Ok(run)
     }
 
@@ -151,8 +166,10 @@ impl Engine {
             }
         }
         let remark = remark.or_else(|| remark_on(&trial, &run, first, verdict));
+        let spelled_out = matches!(self.kind, Kind::Run | Kind::Matrix);
+        let silent = silent_faults(&trial, &run).filter(|_| spelled_out);
         let mut row = self.row(&original, &run, verdict);
-        if let Some(remark) = remark {
+        for remark in silent.into_iter().chain(remark) {
             row.message = format!("{remark}\n{}", row.message).trim_end().into();
         }
         Ok(Judged { row, run })
@@ -180,7 +197,7 @@ fn remark_on(trial: &Trial, run: &TestRun, facts: Facts, verdict: Verdict) -> Op
             if !evidence.processes.is_empty()
                 && !evidence.processes.iter().any(|one| one.used_driver) =>
         {
-            Some("no process that the shim was in called the driver".into())
+            Some(format!("no process that the shim was in called the driver; {CLEARED}"))
         }
         Verdict::Missed | Verdict::Broke if facts.too_late => {
             Some(format!("the fault only fired after the test's {}", run.phase))
@@ -190,4 +207,14 @@ fn remark_on(trial: &Trial, run: &TestRun, facts: Facts, verdict: Verdict) -> Op
         }
         _ => None,
     }
+}
+
+/// Names the faults that had no part in a verdict which the others earned.
+fn silent_faults(trial: &Trial, run: &TestRun) -> Option<String> {
+    let firings = &run.evidence.firings;
+    let faults = trial.case.injection.faults.iter().map(ToString::to_string);
+    let silent: Vec<_> =
+        faults.filter(|fault| firings.iter().all(|firing| firing.fault != *fault)).collect();
+    (!silent.is_empty() && !firings.is_empty())
+        .then(|| format!("`{}` never fired", silent.join("`, `")))
 }

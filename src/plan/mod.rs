@@ -10,11 +10,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
-use cufault_injector::{Fault, Lazy, ParseError, Profile, glob, quantity};
+use cufault_injector::{Lazy, ParseError, Profile, glob, quantity};
 use regex::Regex;
 
 use crate::error::{Error, Result};
-use crate::injection::Injection;
+use crate::injection::{self, Injection};
 use crate::options::{self, MOST_JOBS};
 use crate::report::{Driver, Expect, Verdict};
 use crate::text::{self, Text};
@@ -119,6 +119,9 @@ impl Plan {
             _ if error.to_string().contains("missing key `version`") => {
                 error.help("begin the plan with `version = 1`")
             }
+            _ if error.to_string().contains("map, expected a sequence") => {
+                error.help("write the heading with two pairs of brackets, as in `[[case]]`")
+            }
             _ => error,
         })?;
         unknown_version(&file.version).map_or(Ok(()), Err)?;
@@ -162,7 +165,7 @@ impl Reader<'_> {
     fn case(&self, located: &Located<CaseEntry>) -> Result<PlannedCase> {
         let entry = located.0.get_ref();
         let injection = Injection {
-            faults: self.each(&entry.faults, Fault::parse_list)?.concat(),
+            faults: self.each(&entry.faults, injection::faults)?.concat(),
             profiles: self.each(&entry.profile, Profile::named)?,
             lazy: self.scalar(&entry.lazy, Lazy::parse)?.flatten(),
             memory_limit: self.scalar(&entry.memory_limit, quantity::size)?,

@@ -18,7 +18,10 @@ fn sandbox() -> Sandbox {
     sandbox.write("test", test);
     let case = |nth| format!("[[case]]\nfaults = '@sync:fail=999,nth={nth}'\nexpect = 'fail'\n");
     let cases: String = (1..=CASES).map(case).collect();
-    sandbox.write("cufault.toml", format!("version = 1\ndriver = 'sim'\ncommand = 'sh test'\n{cases}"));
+    sandbox.write(
+        "cufault.toml",
+        format!("version = 1\ndriver = 'sim'\ncommand = 'sh test'\n{cases}"),
+    );
     sandbox
 }
 
@@ -33,10 +36,18 @@ fn every_trial_is_in_exactly_one_shard() {
         ("auto/3", "JOB_COMPLETION_INDEX=2"),
     ] {
         let line = format!("cufault matrix --repeats 0 --shard {shard} --json part.json");
-        sandbox.shell(&format!("env -i PATH=\"$PATH\" XDG_CACHE_HOME=\"$XDG_CACHE_HOME\" {variables} {line}")).run().exits(0);
+        sandbox
+            .shell(&format!(
+                "env -i PATH=\"$PATH\" XDG_CACHE_HOME=\"$XDG_CACHE_HOME\" {variables} {line}"
+            ))
+            .run()
+            .exits(0);
         let part = sandbox.column("part.json", "case");
         assert!((2..=3).contains(&part.len()), "{part:?}");
-        assert_eq!(sandbox.json("part.json")["fingerprint"], sandbox.json("whole.json")["fingerprint"]);
+        assert_eq!(
+            sandbox.json("part.json")["fingerprint"],
+            sandbox.json("whole.json")["fingerprint"]
+        );
         cases.extend(part);
     }
     cases.sort();
@@ -94,7 +105,8 @@ fn two_campaigns_at_once_keep_apart() {
     sandbox.write("other.toml", sandbox.read("cufault.toml").replace("@sync", "@query"));
     // An empty cache, so that they also unpack the libraries at once.
     let start = |line| sandbox.cufault(line).env("CUFAULT_CACHE", sandbox.path("cache")).start();
-    let both = [start("matrix -j2 --json one.json"), start("matrix other.toml -j2 --json two.json")];
+    let both =
+        [start("matrix -j2 --json one.json"), start("matrix other.toml -j2 --json two.json")];
     assert_eq!(both.map(|running| running.finish().code), [0, 1]);
     assert_eq!(sandbox.column("one.json", "fired"), ["1"; CASES]);
     assert_eq!(sandbox.column("two.json", "verdict"), ["unreached"; CASES]);

@@ -5,7 +5,10 @@ use crate::harness::{Finished, Run, Running, Sandbox};
 /// A server that allocates once for each of three requests.
 fn serve(sandbox: &Sandbox, options: &str) -> Running {
     let steps = (1..=3).map(|n| format!("await:request{n} alloc:64 touch:answer{n} "));
-    let line = format!("run --driver sim {options} -- ./steps sync touch:up {} await:stop", steps.collect::<String>());
+    let line = format!(
+        "run --driver sim {options} -- ./steps sync touch:up {} await:stop",
+        steps.collect::<String>()
+    );
     let running = sandbox.cufault(&line).start();
     sandbox.pid_in("up");
     running

@@ -61,7 +61,8 @@ fn kill_ends_the_process_and_the_journal_is_whole() {
 fn a_trace_is_exact_after_sigkill() {
     let sandbox = Sandbox::with(&["steps"]);
     let steps = "quiet:threads:4:times:2500:version touch:ready await:never";
-    let running = sandbox.cufault(&format!("trace --driver sim --json t.json -- ./steps {steps}")).start();
+    let running =
+        sandbox.cufault(&format!("trace --driver sim --json t.json -- ./steps {steps}")).start();
     let pid = Pid::from_raw(sandbox.pid_in("ready") as i32).unwrap();
     rustix::process::kill_process(pid, Signal::KILL).unwrap();
     running.finish().exits(137);

@@ -1,10 +1,21 @@
 //! End-to-end tests of the `cufault` command, one module for each feature.
 
+mod campaign;
+mod ctl;
 mod cufaultinj;
+mod doors;
 mod error_paths;
+mod faults;
 mod harness;
+mod matrix;
 mod native_suites;
 mod places;
+mod refusals;
 mod report;
+mod stress;
 mod supervision;
+mod surroundings;
 mod sweep;
+mod terminal;
+mod trace;
+mod verdicts;

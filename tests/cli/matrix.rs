@@ -78,11 +78,22 @@ fn nothing_to_judge_exits_with_3() {
 }
 
 #[test]
+fn one_cases_deadline_does_not_fail_anothers_baseline() {
+    let case = |extra| format!("[[case]]\nfaults = '@sync:fail=1'\nexpect = 'fail'\n{extra}\n");
+    let cases = ["name = 'rushed'\ndeadline = '1s'", "name = 'patient'"].map(case).concat();
+    let command = "command = ['sh', '-c', './steps sync && sleep 1.1']";
+    let sandbox = with_plan(format!("version = 1\ndriver = 'sim'\n{command}\n{cases}"));
+    sandbox.cufault("matrix --json m.json").run().exits(1);
+    assert_eq!(sandbox.column("m.json", "verdict"), ["baseline-failed", "caught"]);
+}
+
+#[test]
 fn a_plan_as_windows_saves_it_gives_the_same_results() {
     let sandbox = with_plan(PLAN);
     let saved = format!("\u{FEFF}{}", PLAN.replace('\n', "\r\n").replace("\"fail\"", "\"FAIL\""));
     let saved = saved.replace(r#"["@alloc:delay=1ms"]"#, "\t'@Alloc : Delay = 1 ms'");
-    sandbox.write("saved.toml", saved.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    sandbox
+        .write("saved.toml", saved.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     let [clean, saved] = ["matrix", "matrix saved.toml"].map(|line| sandbox.cufault(line).run());
     assert_eq!(saved.exits(1).stdout, clean.stdout);
 }
@@ -91,11 +102,13 @@ fn a_plan_as_windows_saves_it_gives_the_same_results() {
 fn a_wrong_plan_is_refused_with_its_place() {
     let sandbox = Sandbox::new();
     sandbox.cufault("matrix").run().exits(2).says("cufault.toml").says("cufault init");
-    let shown = [("cuStreamSynchronize", "cuStreamSync"), ("message", "mesage"), ("\"pass\"", "pass")]
-        .map(|(right, wrong)| {
-            sandbox.write("cufault.toml", PLAN.replace(right, wrong));
-            sandbox.cufault("matrix").run().exits(2).stderr
-        });
+    let shown =
+        [("cuStreamSynchronize", "cuStreamSync"), ("message", "mesage"), ("\"pass\"", "pass")].map(
+            |(right, wrong)| {
+                sandbox.write("cufault.toml", PLAN.replace(right, wrong));
+                sandbox.cufault("matrix").run().exits(2).stderr
+            },
+        );
     insta::assert_snapshot!(shown.join("\n"));
 }
 

@@ -17,7 +17,11 @@ const CAUGHT: &str = "run --driver sim -f @sync:fail=1 --expect fail -- ./steps 
 fn a_missing_temporary_folder_or_home_does_no_harm() {
     let sandbox = Sandbox::with(&["steps"]);
     let mut command = sandbox.cufault(CAUGHT);
-    command.env("TMPDIR", sandbox.path("absent")).env("HOME", sandbox.path("absent")).run().exits(0);
+    command
+        .env("TMPDIR", sandbox.path("absent"))
+        .env("HOME", sandbox.path("absent"))
+        .run()
+        .exits(0);
     assert!(!sandbox.path("absent").exists());
 }
 
@@ -56,7 +60,8 @@ fn a_cache_that_others_could_change_is_refused() {
 fn the_libraries_the_journal_and_ctl_are_closed_to_other_users() {
     let sandbox = Sandbox::new();
     fs::set_permissions(sandbox.path(""), Permissions::from_mode(0o755)).unwrap();
-    let script = "printf '%s\\n' ${LD_PRELOAD##*:} ${CUFAULT_JOURNAL%:*} >files; echo $$ >up; sleep 600";
+    let script =
+        "printf '%s\\n' ${LD_PRELOAD##*:} ${CUFAULT_JOURNAL%:*} >files; echo $$ >up; sleep 600";
     let mut command = sandbox.cufault("run --driver sim --hook @sync -- sh -c");
     let running = command.arg(script).env("CUFAULT_CACHE", sandbox.path("cache")).start();
     sandbox.pid_in("up");
@@ -78,7 +83,8 @@ fn the_libraries_the_journal_and_ctl_are_closed_to_other_users() {
     assert!(is_answered());
     let as_another_user = || {
         if rustix::thread::set_thread_uid(Uid::from_raw(65534)).is_err() {
-            let _ = writeln!(std::io::stderr(), "not root: only modes were checked, as no other user");
+            let _ =
+                writeln!(std::io::stderr(), "not root: only modes were checked, as no other user");
             return;
         }
         for file in files.lines() {

@@ -11,7 +11,9 @@ fn a_trace_counts_calls_by_base_name_in_every_process() {
     let finished = sandbox.cufault(line).run().exits(0).prints("0 0 0 0 0");
     insta::assert_snapshot!(finished.stderr.replace(concat!(env!("CARGO_MANIFEST_DIR"), "/"), ""));
     let report = sandbox.json("t.json");
-    assert!(report["calls"].as_array().unwrap().contains(&json!({"name": "cuMemAlloc", "count": 3})));
+    assert!(
+        report["calls"].as_array().unwrap().contains(&json!({"name": "cuMemAlloc", "count": 3}))
+    );
     assert!(report.get("results").is_none());
 }
 
@@ -26,7 +28,8 @@ fn calls_that_were_looked_up_are_counted() {
 #[test]
 fn sites_are_found_for_the_calls_that_are_asked_for() {
     let sandbox = Sandbox::with(&["steps"]);
-    let line = "trace --driver sim --json t.json --sites=@sync -- ./steps sync sync-default sync query";
+    let line =
+        "trace --driver sim --json t.json --sites=@sync -- ./steps sync sync-default sync query";
     sandbox.cufault(line).run().exits(0);
     let source = std::fs::read_to_string(crate::harness::fixture("steps.c")).unwrap();
     let sites = sandbox.json("t.json")["sites"].take();

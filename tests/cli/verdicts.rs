@@ -127,7 +127,9 @@ fn the_replay_line_gives_the_same_result() {
 #[test]
 fn every_run_gets_the_whole_input() {
     let sandbox = Sandbox::with(&["steps"]);
-    let line = format!("run --driver sim {FAIL} --expect fail -- sh -c 'read word && {{ ./steps sync; true; }}'");
+    let line = format!(
+        "run --driver sim {FAIL} --expect fail -- sh -c 'read word && {{ ./steps sync; true; }}'"
+    );
     let mut running = sandbox.cufault(&line).stdin(Stdio::piped()).start();
     running.child.stdin.take().unwrap().write_all(b"typed\n").unwrap();
     running.finish().exits(1).says("missed");
