@@ -20,7 +20,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::lock;
 
-const PREFIX: &str = "cufault-ctl/";
 /// How long either end waits for the other.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// The most bytes in a message.
@@ -60,8 +59,7 @@ impl Controlled {
     /// Answers requests from now until the process exits.
     pub fn serve(self: Arc<Self>) -> io::Result<()> {
         // The time keeps another user from taking the name first.
-        let name =
-            format!("{PREFIX}{}/{}/{}", geteuid().as_raw(), std::process::id(), journal::now());
+        let name = format!("{}{}/{}", Runner::prefix(), std::process::id(), journal::now());
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?;
         let answer_all = move || {
             for mut stream in listener.incoming().map_while(Result::ok) {
@@ -176,18 +174,26 @@ pub struct Runner {
 impl Runner {
     /// All that there are, going by the kernel's list of sockets.
     pub fn all() -> io::Result<Vec<Self>> {
-        let own = format!("{PREFIX}{}/", geteuid().as_raw());
-        let sockets = fs::read("/proc/net/unix")?;
+        Ok(Self::listed_in(&String::from_utf8_lossy(&fs::read("/proc/net/unix")?)))
+    }
+
+    /// Those in the text of `/proc/net/unix`.
+    pub fn listed_in(sockets: &str) -> Vec<Self> {
+        let own = Self::prefix();
         let runner = |line: &str| {
             let socket = line.rsplit(' ').next()?.strip_prefix('@')?;
             let pid = socket.strip_prefix(&own)?.split('/').next()?.parse().ok()?;
             Some(Self { pid, socket: socket.into() })
         };
-        let mut runners: Vec<_> =
-            String::from_utf8_lossy(&sockets).lines().filter_map(runner).collect();
+        let mut runners: Vec<_> = sockets.lines().filter_map(runner).collect();
         runners.sort();
         runners.dedup();
-        Ok(runners)
+        runners
+    }
+
+    /// How the names of this user's sockets begin.
+    pub fn prefix() -> String {
+        format!("cufault-ctl/{}/", geteuid().as_raw())
     }
 
     /// Makes a request of it.

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::{flag, low_level};
 
 use crate::error::{Cause, Error, Result};
@@ -36,6 +36,12 @@ pub fn watch() -> io::Result<()> {
     }
     WATCH.get_or_init(|| Watch { signal, alarm });
     Ok(())
+}
+
+/// Makes a write past `ulimit -f` an error to report, in place of a fatal signal. Commands get the
+/// default back, since no handler survives `exec`.
+pub fn survive_file_limit() {
+    let _ = flag::register(SIGXFSZ, Arc::default());
 }
 
 /// A descriptor that is readable once a signal has come.

@@ -33,5 +33,6 @@ fn main() -> ExitCode {
         return keeper::main(env::args_os().skip(1))
             .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
+    interrupt::survive_file_limit();
     ExitCode::from(cli::main(env::args_os().collect()))
 }

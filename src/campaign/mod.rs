@@ -9,9 +9,8 @@ use std::sync::Mutex;
 
 use crate::engine::{Engine, Slot, Trial, lock};
 use crate::error::{Context, Error, Result};
-use crate::report::{Kind, Outputs, Report, Row, Shard, counted};
+use crate::report::{self, Kind, Outputs, Report, Row, Shard, counted};
 use crate::terminal::{self, Progress};
-use crate::text;
 use ledger::Ledger;
 
 const WRITING: &str = "writing the report";
@@ -54,12 +53,15 @@ pub struct Split {
     pub resume: bool,
 }
 
-/// A report in the making.
+/// A report in the making. Dropping it unfinished writes it as partial, in every format, so that
+/// no older run's file passes for this one's.
 pub struct Campaign<'a> {
     engine: &'a Engine,
     outputs: &'a Outputs,
     /// The results so far, those of a resumed report included.
     pub report: Report,
+    /// Whether the files are out of date. A report to resume is left alone until it is known to fit.
+    unwritten: bool,
 }
 
 impl<'a> Campaign<'a> {
@@ -74,7 +76,7 @@ impl<'a> Campaign<'a> {
         outputs.check().map_err(Error::usage)?;
         match outputs.json.as_ref().filter(|path| options.split.resume && path.exists()) {
             Some(path) => {
-                let earlier: Report = text::load(path, text::REPORT_LIMIT)?.json()?;
+                let earlier = report::load(path)?;
                 let identity =
                     |report: &Report| (report.kind, report.driver, report.seed, report.shard);
                 if identity(&earlier) != identity(&report) {
@@ -84,7 +86,7 @@ impl<'a> Campaign<'a> {
             }
             None => drop(Ledger::open(outputs, &report).map_err(Error::usage)?),
         }
-        Ok(Self { engine, outputs, report })
+        Ok(Self { engine, outputs, unwritten: report.results.is_empty(), report })
     }
 
     /// Runs this shard's tasks that have no results yet, in the order given. Call it once.
@@ -102,7 +104,7 @@ impl<'a> Campaign<'a> {
         if self.report.fingerprint != fingerprint && !self.report.results.is_empty() {
             return Err(cannot_resume("another plan, or other tests"));
         }
-        self.report.fingerprint = fingerprint;
+        (self.report.fingerprint, self.unwritten) = (fingerprint, true);
         let done: HashSet<String> = self.report.results.iter().map(T::key_of).collect();
         let ours = shard::deal(&keyed, self.report.shard);
         let due = (0..tasks.len()).filter(|&index| ours[index] && !done.contains(&keyed[index].0));
@@ -125,14 +127,24 @@ impl<'a> Campaign<'a> {
             results.extend(rows);
             written.context(WRITING)
         });
-        drop((book, progress));
-        if finished.is_err() {
-            self.abandon();
-        }
         finished.map(drop)
     }
 
-    fn abandon(&mut self) {
+    /// Marks the report whole, and writes it in every format that was asked for.
+    pub fn finish(mut self) -> Result<Report> {
+        (self.report.partial, self.unwritten) = (false, false);
+        self.report.sort();
+        self.outputs.write(&self.report).map_err(Error::usage)?;
+        let empty = Report::new(self.report.kind, self.report.driver, self.report.seed);
+        Ok(std::mem::replace(&mut self.report, empty))
+    }
+}
+
+impl Drop for Campaign<'_> {
+    fn drop(&mut self) {
+        if !self.unwritten {
+            return;
+        }
         self.report.sort();
         match (self.outputs.write(&self.report), &self.outputs.json) {
             (Err(error), _) => terminal::warn(format_args!("{WRITING}: {error}")),
@@ -142,14 +154,6 @@ impl<'a> Campaign<'a> {
             }
             _ => {}
         }
-    }
-
-    /// Marks the report whole, and writes it in every format that was asked for.
-    pub fn finish(mut self) -> Result<Report> {
-        self.report.partial = false;
-        self.report.sort();
-        self.outputs.write(&self.report).map_err(Error::usage)?;
-        Ok(self.report)
     }
 }
 

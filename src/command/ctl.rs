@@ -49,7 +49,7 @@ pub fn main(args: Args) -> Result<u8> {
         Verb::List => Request::List,
         Verb::Clear { faults } => Request::Clear(read(faults, Vec::new())?),
     };
-    let runner = choose(args.pid)?;
+    let runner = choose(Runner::all().context("listing sockets")?, args.pid)?;
     let answer = runner.ask(&request).context(format_args!("reaching process {}", runner.pid))?;
     let faults = answer.map_err(|(message, help)| Error::usage(message).help(help))?;
     let line = |(fault, count): &(String, u64)| {
@@ -62,8 +62,7 @@ pub fn main(args: Args) -> Result<u8> {
     Ok(0)
 }
 
-fn choose(pid: Option<u32>) -> Result<Runner> {
-    let mut runners = Runner::all().context("listing sockets")?;
+fn choose(mut runners: Vec<Runner>, pid: Option<u32>) -> Result<Runner> {
     runners.retain(|runner| pid.is_none_or(|pid| pid == runner.pid));
     if runners.len() > 1 {
         let line = |runner: &Runner| {
@@ -81,4 +80,22 @@ fn choose(pid: Option<u32>) -> Result<Runner> {
         Error::unjudged(format_args!("no `cufault run` of yours is running{which}"))
             .help("start one with `cufault run --hook CALLS -- COMMAND`, without --expect")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_lone_run_is_chosen_unasked() {
+        let chosen = |pids: &[u32], pid| {
+            let line = |pid| format!("0: 2 0 10000 1 1 9 @{}{pid}/5\n", Runner::prefix());
+            let sockets = pids.iter().map(line).collect::<String>() + "0: 2 0 0 1 1 8 @other/4/5";
+            choose(Runner::listed_in(&sockets), pid).map(|runner| runner.pid)
+        };
+        assert_eq!(chosen(&[7, 7], None).unwrap(), 7);
+        assert_eq!(chosen(&[7, 8], Some(8)).unwrap(), 8);
+        assert!(chosen(&[7, 8], None).unwrap_err().render(false).contains("--pid 8"));
+        assert!(chosen(&[7], Some(8)).is_err() && chosen(&[], None).is_err());
+    }
 }

@@ -14,7 +14,7 @@ use crate::framework::TestRun;
 use crate::injection::Injection;
 use crate::options::{Options, Target, refusal};
 use crate::report::{CallCount, Kind, Report, SiteCalls, TestCalls};
-use crate::terminal::summary;
+use crate::terminal::{self, summary};
 
 /// The most calls on a timeline.
 const SPANS: u32 = 200_000;
@@ -26,7 +26,8 @@ const SLOW_CALLS: &str =
 /// The arguments of `cufault trace`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Find where these calls are made, at some microseconds a call [default: all]
+    /// Find where these calls, or all, are made, at some microseconds a call. Without it, only
+    /// allocations, frees, graph updates and IPC get sites
     #[arg(long, value_name = "CALLS", require_equals = true, num_args = 0..=1, default_missing_value = "*")]
     sites: Option<String>,
     #[command(flatten)]
@@ -41,6 +42,9 @@ pub fn main(args: Args) -> Result<u8> {
     let sites = Calls::parse(calls).map_err(|error| refusal("--sites", calls, error))?.symbols;
     let (report, code) = trace(&args.options, &args.target.command, sites)?;
     summary::aside(|palette| summary::render(&report, palette));
+    if args.sites.is_none() && !report.calls.is_empty() {
+        terminal::note("add --sites to see where every call is made");
+    }
     args.options.outputs.write(&report).map_err(Error::usage)?;
     Ok(code)
 }

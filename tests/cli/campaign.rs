@@ -93,9 +93,10 @@ fn another_campaigns_report_is_not_resumed_and_not_lost() {
 #[test]
 fn an_older_green_report_does_not_outlive_a_campaign_that_could_not_run() {
     let sandbox = sandbox();
-    let line = "matrix --case '*nth=1' --json m.json";
+    let line = "matrix --case '*nth=1' --json m.json --markdown m.md";
     sandbox.cufault(line).run().exits(0);
-    sandbox.cufault(line).args(["--", "./absent"]).run().exits(2);
+    sandbox.cufault(line).args(["--tests", "absent"]).run().exits(3);
+    assert!(sandbox.read("m.md").contains("partial"));
     assert_eq!(sandbox.json("m.json")["partial"], true);
 }
 

@@ -12,6 +12,7 @@ use crossbeam_utils::CachePadded;
 use cufault_api::{Symbol, SymbolSet};
 use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 use rustix::fs::{self, MemfdFlags, Mode, SealFlags};
+use rustix::io::Errno;
 
 use crate::seeded;
 
@@ -113,7 +114,10 @@ impl Memory {
     pub fn create() -> io::Result<(OwnedFd, Self)> {
         let file =
             fs::memfd_create("cufault-journal", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-        fs::ftruncate(&file, LENGTH as u64)?;
+        fs::ftruncate(&file, LENGTH as u64).map_err(|error| match error {
+            Errno::FBIG => io::Error::other("it is a sparse file of over 1 GiB; raise `ulimit -f`"),
+            other => other.into(),
+        })?;
         fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         // `/proc` already turns other users away, so a kernel that refuses this loses nothing.
         let _ = fs::fchmod(&file, Mode::RUSR | Mode::WUSR);
