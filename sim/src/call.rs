@@ -4,6 +4,7 @@
 
 use std::ffi::{CStr, c_char, c_int};
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use cufault_api::cuda::*;
 use cufault_api::{Library, Symbol};
@@ -53,12 +54,23 @@ impl Call {
         self.ready().map(|()| Locked::new())
     }
 
-    /// The answer of a call that the simulator lacks.
+    /// The answer of a call that the simulator lacks. Real GPUs lack many NVML queries, so programs
+    /// expect that and need no explanation.
     pub fn unsupported(self) -> Status {
-        match Symbol::from_index(self.0).map(Symbol::library) {
-            Some(Library::Nvml) => crate::nvml::unsupported(),
-            _ => self.ready().and(Err(CUDA_ERROR_NOT_SUPPORTED)),
+        match Symbol::from_index(self.0).filter(|symbol| symbol.library() == Library::Cuda) {
+            Some(symbol) => self.ready().and_then(|()| self.lacks(symbol.base())),
+            None => crate::nvml::unsupported(),
         }
+    }
+
+    /// Refuses what the simulator lacks. The first time for each call, it says what that was.
+    pub fn lacks<T>(self, what: &str) -> Status<T> {
+        static EXPLAINED: [AtomicBool; Symbol::COUNT] =
+            [const { AtomicBool::new(false) }; Symbol::COUNT];
+        if !EXPLAINED[self.0].swap(true, Ordering::Relaxed) {
+            explain(format_args!("{what} is not simulated"));
+        }
+        Err(CUDA_ERROR_NOT_SUPPORTED)
     }
 }
 

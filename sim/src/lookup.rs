@@ -59,8 +59,9 @@ pub fn proc_address(
 }
 
 /// The private tables that the CUDA runtime needs are undocumented, so there are none.
-pub fn export_table(_: Call, out: Ptr<*const c_void>, _: Ptr<CUuuid>) -> Status {
-    out.put(null()).and(Err(CUDA_ERROR_NOT_SUPPORTED))
+pub fn export_table(call: Call, out: Ptr<*const c_void>, _: Ptr<CUuuid>) -> Status {
+    out.put(null())?;
+    call.lacks("cuGetExportTable, which the CUDA runtime (cudart) needs,")
 }
 
 /// A text for each of a library's result codes, which lasts as long as the process.
