@@ -29,6 +29,13 @@ const VERSION: u32 = 1;
 /// The most cases in a plan.
 const MOST_CASES: usize = 10_000;
 
+/// What to do about the parser's more puzzling complaints.
+const REMEDIES: [(&str, &str); 3] = [
+    ("missing key `version`", "begin the plan with `version = 1`"),
+    ("map, expected a sequence", "write the heading with two pairs of brackets, as in `[[case]]`"),
+    ("missing escaped value", "put text that holds a backslash in single quotes"),
+];
+
 /// A plan that has been checked.
 #[derive(Debug)]
 pub struct Plan {
@@ -114,15 +121,11 @@ impl Plan {
                 Error::usage(message).help(format_args!("this cufault reads version {VERSION}"));
             (*version.0.get_ref() != VERSION).then(|| text.locate(error, version.0.span()))
         };
-        let file: PlanFile = text.toml().map_err(|error| match text.toml() {
-            Ok(Versioned { version: Some(version) }) => unknown_version(&version).unwrap_or(error),
-            _ if error.to_string().contains("missing key `version`") => {
-                error.help("begin the plan with `version = 1`")
-            }
-            _ if error.to_string().contains("map, expected a sequence") => {
-                error.help("write the heading with two pairs of brackets, as in `[[case]]`")
-            }
-            _ => error,
+        let file: PlanFile = text.toml().map_err(|error| {
+            let version = text.toml().ok().and_then(|file: Versioned| file.version);
+            let remedy = REMEDIES.iter().find(|(sign, _)| error.to_string().contains(sign));
+            let error = error.maybe_help(remedy.map(|(_, remedy)| remedy));
+            version.as_ref().and_then(unknown_version).unwrap_or(error)
         })?;
         unknown_version(&file.version).map_or(Ok(()), Err)?;
         if let Some(case) = file.case.get(MOST_CASES) {

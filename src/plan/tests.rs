@@ -69,6 +69,7 @@ fn a_mistake_is_refused_with_its_place_and_a_remedy() {
         (r#""fail""#, r#""fial""#, "12:10", "did you mean `fail`?"),
         ("baseline-failed", "mised", "16:11", "did you mean `missed`?"),
         ("[[case.accept]]", "[case.accept]", "14:1", "two pairs of brackets"),
+        ("lazy = true", r#"message = "\d+""#, "11:13", "single quotes"),
         ("mcdm", "mdcm", "10:13", "did you mean `mcdm`?"),
         (r#""200ms""#, "200", "4:12", "a number and a unit"),
         ("version = 1", "version = 2\nnovelty = 1", "1:11", "reads version 1"),
