@@ -63,9 +63,9 @@ impl Standing<'_> {
 }
 
 /// A fault with its counts, in one process and one test.
-pub struct Rule<'a> {
+pub struct Rule {
     /// The fault.
-    pub fault: &'a Fault,
+    pub fault: Fault,
     key: u64,
     /// Whether any filter looks at the call itself.
     particular: bool,
@@ -76,14 +76,14 @@ pub struct Rule<'a> {
 /// How far `p` looks ahead for the next ticket that fires.
 const LOOK_AHEAD: u64 = 4096;
 
-impl<'a> Rule<'a> {
+impl Rule {
     /// A rule that has seen no call.
-    pub fn new(fault: &'a Fault, seed: u64) -> Self {
+    pub fn new(fault: &Fault, seed: u64) -> Self {
         // Filters stay out of the key, so that a replay narrowed to one test fires as before.
         let identity = format!("{}:{}", fault.calls.to_ascii_lowercase(), fault.action);
         let filters = &fault.filters;
         Self {
-            fault,
+            fault: fault.clone(),
             key: seeded::mix_bytes(seed, identity.as_bytes()),
             particular: filters.size.is_some()
                 || filters.stream.is_some()
@@ -127,7 +127,7 @@ impl<'a> Rule<'a> {
 
     #[inline(never)]
     fn passes(&self, call: &impl Circumstances) -> bool {
-        let Fault { filters, action, .. } = self.fault;
+        let Fault { filters, action, .. } = &self.fault;
         let on_stream = |wanted| match (wanted, call.stream()) {
             (StreamFilter::Default, Some(StreamName::Legacy | StreamName::PerThread)) => true,
             (StreamFilter::Other, Some(StreamName::Created(_))) => true,

@@ -1,0 +1,66 @@
+//! Orders from the environment and from cufaultinj's file, for a process with no runner.
+
+use std::path::Path;
+
+use cufault_injector::cufaultinj::{self, Config, Source, Topic};
+use cufault_injector::{Calls, Hooks, Orders, variables};
+
+use super::hooks;
+use crate::system::{self, refuse, say, variable};
+
+/// The orders, and whether firings are printed. Bad input ends the process.
+pub fn read() -> (Orders, bool) {
+    let orders = Orders::from_variables(variable)
+        .unwrap_or_else(|(name, error)| refuse(format_args!("{name}: {error}")));
+    hooks::add(Hooks::of(&orders));
+    let Some(path) = variable(cufaultinj::VARIABLE) else { return (orders, false) };
+    let source = Source::open(Path::new(&path));
+    let config = source
+        .config()
+        .unwrap_or_else(|reason| refuse(format_args!("{}: {reason}", cufaultinj::VARIABLE)));
+    let joined = join(&orders, &source, &config);
+    hooks::add(Hooks::of(&joined.0));
+    if config.dynamic {
+        hooks::add(Hooks::for_any_fault_on(cufaultinj::reach()));
+        if let Err(error) = system::spawn("cufault-reload", || follow(orders, source, config)) {
+            say(format_args!("{path} will not be read again: {error}"));
+        }
+    }
+    joined
+}
+
+/// Hooks the calls that `CUFAULT_HOOK` names.
+pub fn hook_on_request() {
+    if let Some(text) = variable(variables::HOOK) {
+        let calls = Calls::parse(&text)
+            .unwrap_or_else(|error| refuse(format_args!("{}: {error}", variables::HOOK)));
+        hooks::add(Hooks::for_any_fault_on(calls.symbols));
+    }
+}
+
+fn join(own: &Orders, source: &Source, config: &Config) -> (Orders, bool) {
+    if config.logs(Topic::Reading) {
+        say(config.summary(&source.name));
+    }
+    let mut orders = own.clone();
+    orders.faults.extend(config.faults.iter().cloned());
+    if variable(variables::SEED).is_none() {
+        orders.seed = config.seed.unwrap_or_default();
+    }
+    (orders, config.logs(Topic::Firing))
+}
+
+fn follow(own: Orders, mut source: Source, mut config: Config) {
+    loop {
+        system::sleep(Source::PERIOD);
+        match source.poll() {
+            Some(Ok(new)) => {
+                config = new;
+                let (orders, logs) = join(&own, &source, &config);
+                super::replace_orders(orders, logs);
+            }
+            Some(Err(reason)) if config.logs(Topic::Trouble) => say(reason),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! What each thread keeps, so that a hook takes no lock and shares no cache line.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::c_void;
+use std::ops::Deref;
+use std::ptr::null;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use cufault_api::Symbol;
+use cufault_injector::journal::Tally;
+use once_cell::race::OnceBox;
+
+use super::{Armed, CHANGES, start};
+use crate::dispatch::Route;
+
+thread_local! {
+    // It has no destructor, so it still works in exit handlers.
+    static CURRENT: Cell<*const Thread> = const { Cell::new(null()) };
+}
+
+/// What a thread has worked out about one symbol, under its present orders.
+#[derive(Clone, Copy, Default)]
+pub struct Memo {
+    pub route: Option<Route>,
+    /// Where its calls are counted.
+    pub calls: Option<Tally>,
+}
+
+pub struct Thread {
+    /// Unique in the process, and never reused.
+    pub serial: usize,
+    /// The kernel's id for it.
+    pub id: Cell<u32>,
+    inside: Cell<bool>,
+    generation: &'static AtomicU64,
+    seen: Cell<u64>,
+    armed: RefCell<Arc<Armed>>,
+    memos: Box<[Cell<Memo>]>,
+}
+
+/// A thread that is in the shim. Driver calls that it makes meanwhile are not the program's.
+pub struct Inside(&'static Thread);
+
+impl Thread {
+    /// Enters the shim, with the orders brought up to date. None if the thread is in it already.
+    #[inline]
+    pub fn enter() -> Option<Inside> {
+        // SAFETY: the pointer is null or this thread's own record, which lasts until its end.
+        let thread = unsafe { CURRENT.get().as_ref() }.unwrap_or_else(Self::create);
+        if thread.inside.replace(true) {
+            return None;
+        }
+        thread.catch_up();
+        Some(Inside(thread))
+    }
+
+    /// Takes up orders that have changed.
+    #[inline]
+    pub fn catch_up(&self) {
+        let now = self.generation.load(Relaxed).wrapping_add(CHANGES.load(Relaxed));
+        if now != self.seen.get() {
+            self.refresh(now);
+        }
+    }
+
+    #[cold]
+    fn create() -> &'static Self {
+        static NO_JOURNAL: AtomicU64 = AtomicU64::new(0);
+        static SERIALS: AtomicUsize = AtomicUsize::new(0);
+        let thread: &Self = Box::leak(Box::new(Self {
+            serial: SERIALS.fetch_add(1, Relaxed),
+            id: 0.into(),
+            inside: false.into(),
+            generation: start::journal().map_or(&NO_JOURNAL, |journal| journal.generation()),
+            seen: u64::MAX.into(),
+            armed: RefCell::default(),
+            memos: vec![Cell::default(); Symbol::COUNT].into(),
+        }));
+        CURRENT.set(thread);
+        free_at_thread_end(thread);
+        thread
+    }
+
+    #[cold]
+    fn refresh(&self, now: u64) {
+        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+        self.seen.set(now);
+        let armed = super::arm();
+        if !Arc::ptr_eq(&armed, &self.armed.borrow()) {
+            self.id.set(rustix::thread::gettid().as_raw_nonzero().get() as u32);
+            self.memos.iter().for_each(|memo| memo.set(Memo::default()));
+            self.armed.replace(armed);
+        }
+    }
+
+    /// The orders in force. Clone them before [`Self::outside`].
+    #[inline]
+    pub fn armed(&self) -> std::cell::Ref<'_, Arc<Armed>> {
+        self.armed.borrow()
+    }
+
+    #[inline]
+    pub fn memo(&self, symbol: Symbol) -> &Cell<Memo> {
+        &self.memos[symbol.index()]
+    }
+
+    /// Leaves the shim during `wait`, for signal handlers that call the driver or never return.
+    pub fn outside(&self, wait: impl FnOnce()) {
+        self.inside.set(false);
+        wait();
+        self.inside.set(true);
+    }
+}
+
+/// A key's destructor runs after those of C++ and Rust thread-locals, and never at `exit`.
+fn free_at_thread_end(thread: *const Thread) {
+    unsafe extern "C" fn free(thread: *mut c_void) {
+        CURRENT.set(null());
+        // SAFETY: this is the leaked box, and its thread is in no hook.
+        drop(unsafe { Box::from_raw(thread.cast::<Thread>()) });
+    }
+    static KEY: OnceBox<Option<libc::pthread_key_t>> = OnceBox::new();
+    let key = KEY.get_or_init(|| {
+        let mut key = 0;
+        // SAFETY: `key` is a live local.
+        Box::new((unsafe { libc::pthread_key_create(&mut key, Some(free)) } == 0).then_some(key))
+    });
+    // SAFETY: the key is valid.
+    key.inspect(|key| unsafe { _ = libc::pthread_setspecific(*key, thread.cast()) });
+}
+
+impl Deref for Inside {
+    type Target = Thread;
+
+    #[inline]
+    fn deref(&self) -> &Thread {
+        self.0
+    }
+}
+
+impl Drop for Inside {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.inside.set(false);
+    }
+}

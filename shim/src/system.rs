@@ -1,0 +1,122 @@
+//! The little that the shim asks of the operating system.
+
+use std::ffi::{CStr, CString};
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use cufault_injector::journal::now;
+use rustix::thread::Timespec;
+
+/// How many forks lie between this process and the one that loaded the shim.
+static FORKS: AtomicU64 = AtomicU64::new(0);
+
+/// Call this in a forked child, before anything else.
+pub fn forked() {
+    FORKS.fetch_add(1, Relaxed);
+}
+
+/// A value that a forked child starts afresh, so that it inherits neither a held lock nor a record
+/// of a driver that it cannot use.
+pub struct PerProcess<T>(AtomicPtr<(u64, T)>, PhantomData<T>);
+
+impl<T: Default> PerProcess<T> {
+    pub const fn new() -> Self {
+        Self(AtomicPtr::new(null_mut()), PhantomData)
+    }
+
+    pub fn get(&self) -> &T {
+        loop {
+            let (known, forks) = (self.0.load(Acquire), FORKS.load(Relaxed));
+            // SAFETY: a value that has been published is never freed.
+            if let Some((_, value)) = unsafe { known.as_ref() }.filter(|(made, _)| *made == forks) {
+                return value;
+            }
+            let new = Box::into_raw(Box::new((forks, T::default())));
+            if self.0.compare_exchange(known, new, AcqRel, Acquire).is_err() {
+                // SAFETY: no other thread has seen it.
+                drop(unsafe { Box::from_raw(new) });
+            }
+        }
+    }
+}
+
+impl<T: Default> PerProcess<Mutex<T>> {
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        lock(self.get())
+    }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// An environment variable that is set and not blank. It takes no lock that a fork could inherit.
+pub fn variable(name: &str) -> Option<String> {
+    let name = CString::new(name).ok()?;
+    // SAFETY: getenv gives null or a C string, which is copied at once.
+    let text = unsafe { libc::getenv(name.as_ptr()).as_ref().map(|text| CStr::from_ptr(text)) };
+    Some(text?.to_string_lossy().into_owned()).filter(|text| !text.trim().is_empty())
+}
+
+/// Writes a line to standard error, which may be closed.
+pub fn say(text: impl std::fmt::Display) {
+    let _ = rustix::io::write(rustix::stdio::stderr(), format!("cufault: {text}\n").as_bytes());
+}
+
+/// Ends the process for bad input. Exit handlers stay out of it: they may call the driver.
+pub fn refuse(reason: impl std::fmt::Display) -> ! {
+    say(reason);
+    // SAFETY: it has no precondition.
+    unsafe { libc::_exit(2) }
+}
+
+pub fn timespec(nanoseconds: u64) -> Timespec {
+    let time = Duration::from_nanos(nanoseconds);
+    Timespec { tv_sec: time.as_secs() as i64, tv_nsec: time.subsec_nanos().into() }
+}
+
+/// The monotonic clock after `duration`.
+pub fn deadline(duration: Duration) -> u64 {
+    now().saturating_add(duration.as_nanos().try_into().unwrap_or(u64::MAX))
+}
+
+/// Sleeps the whole time, whatever signals arrive and whatever a preloaded clock says.
+pub fn sleep(duration: Duration) {
+    let end = deadline(duration);
+    while let Some(left @ 1..) = end.checked_sub(now()) {
+        let _ = rustix::thread::nanosleep(&timespec(left));
+    }
+}
+
+/// Starts a thread that takes none of the program's signals.
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is written before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        let started = std::thread::Builder::new().name(name.into()).spawn(work);
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
+        started.map(drop)
+    }
+}
+
+/// Dies of `signal`, whatever handler or mask the program has set.
+pub fn die(signal: i32) -> ! {
+    let mut only = MaybeUninit::uninit();
+    // SAFETY: the set is written before it is read.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::sigemptyset(only.as_mut_ptr());
+        libc::sigaddset(only.as_mut_ptr(), signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, only.as_ptr(), null_mut());
+        libc::raise(signal);
+        // The first process of a container survives its own signals.
+        libc::_exit(128 + signal)
+    }
+}
