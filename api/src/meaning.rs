@@ -273,6 +273,12 @@ impl Symbol {
         }
     }
 
+    /// Whether it only reads or selects state on the host, and so never waits for the device.
+    pub fn is_getter(self) -> bool {
+        let words = ["Get", "Current", "IsCapturing", "CaptureMode"];
+        words.iter().any(|word| self.base().contains(word)) && self.meaning().role == Role::Other
+    }
+
     /// Whether it fails once its context is dead.
     pub fn needs_context(self) -> bool {
         self.library() == Library::Cuda && context::needed_by(self)

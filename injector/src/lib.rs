@@ -27,6 +27,6 @@ pub use evidence::*;
 pub use fault::*;
 pub use frame::{Frame, Place, Stack};
 pub use journal::Journal;
-pub use orders::{Hooks, Lazy, Orders, Watch, is_bookkeeping};
+pub use orders::{Hooks, Lazy, Orders, Watch, bears_on_free_memory, is_bookkeeping};
 pub use profile::Profile;
 pub use rule::{Circumstances, Rule, Standing};

@@ -236,13 +236,11 @@ pub fn is_bookkeeping(role: Role) -> bool {
 /// The modelled calls, and those that might turn out to wait, so that an expired gate can name
 /// the call that the host was stuck in. Getters are left out: frameworks make several a launch.
 fn may_wait_or_queue(symbol: Symbol) -> bool {
-    let quick = ["Get", "Current", "IsCapturing", "CaptureMode"];
-    symbol.library() == Library::Cuda
-        && (symbol.meaning().role != Role::Other
-            || !quick.iter().any(|w| symbol.base().contains(w)))
+    symbol.library() == Library::Cuda && !symbol.is_getter()
 }
 
-fn bears_on_free_memory(symbol: Symbol) -> bool {
+/// Whether `--memory-limit` must see such calls.
+pub fn bears_on_free_memory(symbol: Symbol) -> bool {
     use {Resource::*, Role::*};
     let meaning = symbol.meaning();
     let resource = meaning.lifetime.map(|lifetime| match lifetime {

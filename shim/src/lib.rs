@@ -14,6 +14,7 @@ mod door;
 mod driver;
 mod exports;
 mod gates;
+mod holders;
 mod lazy;
 mod limit;
 mod state;

@@ -131,6 +131,14 @@ impl Writer {
         }
     }
 
+    /// Adds one to the first counter of a record that no other thread adds to.
+    #[inline]
+    pub fn add_one(&self, tally: Tally) {
+        if let Some(counter) = self.memory.log().get(tally.0 as usize + 1) {
+            counter.store(counter.load(Relaxed).wrapping_add(1), Relaxed);
+        }
+    }
+
     /// Whether detail is still being kept. If not, this counts one piece as dropped.
     pub fn admits_detail(&self) -> bool {
         record::has_room_for_detail(&self.memory) || {

@@ -41,7 +41,7 @@ pub fn rewrite(call: &Call) -> CUresult {
     // SAFETY: the driver has just read this C string.
     let name = unsafe { CStr::from_ptr(call.value(name) as _) }.to_string_lossy();
     let variants = Symbol::variants(&name);
-    let hidden = |symbol| call.armed().names(symbol);
+    let hidden = |symbol| call.armed().may_hide(symbol);
     if !variants.clone().any(|symbol| hooks::contains(symbol) || hidden(symbol)) {
         variants.for_each(|symbol| _ = hooks::claim(symbol));
         return CUDA_SUCCESS;

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 
 use cufault_api::Symbol;
 use cufault_injector::journal::{Scope, Writer};
-use cufault_injector::{Fault, Orders, Phase, Rule, Standing, variables};
+use cufault_injector::{Action, Fault, Orders, Phase, Rule, Standing, variables};
 pub use thread::Thread;
 
 use crate::system::{self, PerProcess, variable};
@@ -66,9 +66,25 @@ pub struct Injection {
 }
 
 impl Armed {
-    /// Whether any rule names `symbol`.
-    pub fn names(&self, symbol: Symbol) -> bool {
-        self.rules.iter().any(|armed| armed.rule.fault.names(symbol))
+    /// Whether any rule would hide `symbol`.
+    pub fn may_hide(&self, symbol: Symbol) -> bool {
+        let hides = |fault: &Fault| fault.action == Action::Hide && fault.names(symbol);
+        self.rules.iter().any(|armed| hides(&armed.rule.fault))
+    }
+}
+
+impl ArmedRule {
+    /// Whether it applies to `thread`.
+    #[inline]
+    pub fn is_for(&self, thread: &Thread) -> bool {
+        let only = self.injection.as_ref().and_then(|injection| injection.thread);
+        only.is_none_or(|serial| serial == thread.serial)
+    }
+
+    /// Whether it acts on calls of `symbol`.
+    #[inline]
+    pub fn acts_on(&self, symbol: Symbol) -> bool {
+        self.rule.fault.names(symbol) && !matches!(self.rule.fault.action, Action::Hide)
     }
 }
 

@@ -21,11 +21,11 @@ thread_local! {
 }
 
 /// What a thread has worked out about one symbol, under its present orders.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Memo {
-    pub route: Option<Route>,
+    pub route: Cell<Option<Route>>,
     /// Where its calls are counted.
-    pub calls: Option<Tally>,
+    pub calls: Cell<Option<Tally>>,
 }
 
 pub struct Thread {
@@ -37,7 +37,7 @@ pub struct Thread {
     generation: &'static AtomicU64,
     seen: Cell<u64>,
     armed: RefCell<Arc<Armed>>,
-    memos: Box<[Cell<Memo>]>,
+    memos: Box<[Memo]>,
 }
 
 /// A thread that is in the shim. Driver calls that it makes meanwhile are not the program's.
@@ -76,7 +76,7 @@ impl Thread {
             generation: start::journal().map_or(&NO_JOURNAL, |journal| journal.generation()),
             seen: u64::MAX.into(),
             armed: RefCell::default(),
-            memos: vec![Cell::default(); Symbol::COUNT].into(),
+            memos: vec![Memo::default(); Symbol::COUNT].into(),
         }));
         CURRENT.set(thread);
         free_at_thread_end(thread);
@@ -90,7 +90,10 @@ impl Thread {
         let armed = super::arm();
         if !Arc::ptr_eq(&armed, &self.armed.borrow()) {
             self.id.set(rustix::thread::gettid().as_raw_nonzero().get() as u32);
-            self.memos.iter().for_each(|memo| memo.set(Memo::default()));
+            for memo in &self.memos {
+                memo.route.set(None);
+                memo.calls.set(None);
+            }
             self.armed.replace(armed);
         }
     }
@@ -102,7 +105,7 @@ impl Thread {
     }
 
     #[inline]
-    pub fn memo(&self, symbol: Symbol) -> &Cell<Memo> {
+    pub fn memo(&self, symbol: Symbol) -> &Memo {
         &self.memos[symbol.index()]
     }
 

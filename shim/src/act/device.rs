@@ -1,0 +1,87 @@
+//! The actions that make driver calls of their own. Each says whether it took effect.
+
+use std::mem::transmute;
+use std::ptr::null_mut;
+use std::time::Duration;
+
+use cufault_api::cuda::*;
+use cufault_api::{Role, Work};
+use cufault_kernels::{FAIL_ASSERT, PTX, TRAP};
+
+use crate::call::Call;
+use crate::door::loader;
+use crate::driver::{self, LEGACY, cu, get, relaxed};
+use crate::{books, gates, lazy, system, watch};
+
+/// Holds the call's stream back for `time`.
+pub fn stall(call: &Call, time: Duration) -> bool {
+    let Some(stream) = call.stream_handle() else { return false };
+    let Some(context) = driver::context_of(stream) else { return false };
+    // The first launch of a kernel would make the host wait for the stall.
+    if let Role::Work(Work::Kernel { function }) = call.meaning().role
+        && !lazy::load(call, context, call.value(function))
+    {
+        driver::load(call.value(function));
+    }
+    let stalled = gates::stall(stream, context, system::deadline(time), call.symbol);
+    stalled.inspect_err(|code| watch::note(format!("`stall` could not hold a stream: error {code}"))).is_ok()
+}
+
+/// Waits for the call's event, or else its stream.
+pub fn block(call: &Call) -> bool {
+    let waited = match (call.meaning().role, call.stream_handle()) {
+        (Role::EventQuery { event }, _) => {
+            lazy::wait_for_event(call, call.value(event), || {
+                relaxed(|| cu!(cuEventSynchronize(call.value(event))))
+            })
+        }
+        (_, Some(stream)) => {
+            lazy::wait_for_stream(call, stream, || relaxed(|| cu!(cuStreamSynchronize(stream))))
+        }
+        _ => return false,
+    };
+    waited.is_ok()
+}
+
+pub fn sync_context(call: &Call) -> bool {
+    let context = call.stream_handle().map_or_else(driver::current_context, driver::context_of);
+    context.is_some_and(|context| synchronize(call, context).is_ok())
+}
+
+fn synchronize(call: &Call, context: u64) -> driver::Result {
+    lazy::wait_for_context(call, context, || driver::in_context(context, || cu!(cuCtxSynchronize())))
+}
+
+/// Kills the current context with a kernel, and waits until it is dead.
+pub fn trap(call: &Call, assert: bool) -> bool {
+    let Some(context) = driver::current_context() else { return false };
+    let launch = || {
+        synchronize(call, context)?;
+        let module = get::<u64>(|out| cu!(cuModuleLoadData(out, PTX.as_ptr())))?;
+        let name = if assert { FAIL_ASSERT } else { TRAP };
+        let kernel = get::<u64>(|out| cu!(cuModuleGetFunction(out, module, name.as_ptr())))?;
+        let none = null_mut::<u64>();
+        cu!(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, LEGACY, none, none))
+    };
+    launch().is_ok() && synchronize(call, context).is_err()
+}
+
+/// Repeats a definition's update on the execs that were made from it.
+pub fn leak_update(call: &Call) -> bool {
+    type Twin = unsafe extern "C" fn(u64, u64, u64, u64) -> CUresult;
+    let Role::NodeUpdate { node, value, twin: Some(twin) } = call.meaning().role else {
+        return false;
+    };
+    let Some(address) = loader::in_driver(twin) else { return false };
+    let (node, value) = (call.value(node), call.value(value));
+    let context = driver::current_context().unwrap_or(0);
+    let mut leaked = false;
+    for exec in books::execs_with(node) {
+        // SAFETY: a twin takes these, and ignores the context if it has no use for it.
+        if unsafe { transmute::<usize, Twin>(address)(exec, node, value, context) } == CUDA_SUCCESS {
+            lazy::refresh_node(exec, node);
+            leaked = true;
+        }
+    }
+    leaked
+}

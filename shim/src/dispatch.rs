@@ -1,0 +1,82 @@
+//! The path that every hooked call takes.
+
+use cufault_api::cuda::CUDA_ERROR_NOT_FOUND;
+use cufault_api::{Library, Symbol};
+use cufault_injector::{bears_on_free_memory, is_bookkeeping};
+
+use crate::act::{self, Match};
+use crate::call::Call;
+use crate::door::{Entrance, Next, Saved};
+use crate::state::{Armed, Thread, hooks};
+use crate::watch;
+
+const NVML_ERROR_FUNCTION_NOT_FOUND: u32 = 13;
+
+/// What must happen to the calls of one symbol, under the orders in force.
+#[derive(Clone, Copy)]
+pub struct Route {
+    counted: bool,
+    named: bool,
+    /// Whether the shim must see the call return, even if no fault fires.
+    attended: bool,
+}
+
+impl Route {
+    #[cold]
+    fn of(symbol: Symbol, armed: &Armed) -> Self {
+        let hooked = hooks::contains(symbol);
+        let attended = || {
+            hooks::follow_work() && symbol.library() == Library::Cuda && !symbol.is_getter()
+                || is_bookkeeping(symbol.meaning().role)
+                || watch::attends(symbol, armed)
+                || armed.orders.memory_limit.is_some() && bears_on_free_memory(symbol)
+                || act::any_dead_context() && symbol.needs_context()
+        };
+        Self {
+            counted: hooked && armed.orders.watch.counts,
+            named: armed.rules.iter().any(|rule| rule.acts_on(symbol)),
+            attended: hooked && attended(),
+        }
+    }
+}
+
+pub extern "C" fn dispatch(saved: &Saved, entrance: Entrance) -> Next {
+    let symbol = entrance.symbol();
+    let Some(target) = entrance.target() else { return absent(symbol) };
+    let Some(thread) = Thread::enter() else { return Next::jump(target) };
+    let call = Call::new(symbol, target, saved, &thread);
+    let memo = thread.memo(symbol);
+    let route = memo.route.get().unwrap_or_else(|| {
+        let route = Route::of(symbol, &call.armed());
+        memo.route.set(Some(route));
+        route
+    });
+    if route.counted {
+        watch::count(&call);
+    }
+    let mut matches = Vec::new();
+    if route.named {
+        for (index, armed) in call.armed().rules.iter().enumerate() {
+            if armed.acts_on(symbol)
+                && armed.is_for(&thread)
+                && let Some(bits) = armed.rule.fires(&call)
+            {
+                matches.push(Match { index, bits });
+            }
+        }
+    }
+    if matches.is_empty() && !route.attended {
+        return Next::jump(target);
+    }
+    Next::answer(act::carry_out(&call, &matches))
+}
+
+/// A weak reference, or a program that was linked against another driver, got here through the
+/// shim's export alone.
+#[cold]
+fn absent(symbol: Symbol) -> Next {
+    Next::answer(u64::from(match symbol.library() {
+        Library::Cuda => CUDA_ERROR_NOT_FOUND,
+        Library::Nvml => NVML_ERROR_FUNCTION_NOT_FOUND,
+    }))
+}

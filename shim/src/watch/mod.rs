@@ -1,0 +1,235 @@
+//! Writing down what happened, for the runner.
+
+mod resources;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex};
+
+use cufault_api::Symbol;
+use cufault_injector::journal::{Entry, Origin, Tally, Writer, now};
+use cufault_injector::{Circumstances, Phase, Stack, seeded};
+pub use resources::track_resources;
+
+use crate::call::Call;
+use crate::state::{Armed, ArmedRule, start};
+use crate::system::{PerProcess, lock, say};
+
+/// A record that is written at its first use, and added to after that.
+#[derive(Default)]
+pub struct Counter(AtomicU32);
+
+impl Counter {
+    /// Whether this was its first use. Threads that race each write a record, and the sums hold.
+    fn add(&self, journal: &Writer, more: bool, write: impl FnOnce([u64; 2]) -> Option<Tally>) -> bool {
+        let known = self.0.load(Relaxed).checked_sub(1);
+        match known {
+            Some(place) => journal.add(Tally(place), [1, more.into()]),
+            None => self.0.store(write([1, more.into()]).map_or(0, |tally| tally.0 + 1), Relaxed),
+        }
+        known.is_none()
+    }
+}
+
+/// The records of one process in one phase of one test.
+#[derive(Clone, Default)]
+pub struct Records(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    holds: Counter,
+    refusals: Counter,
+    watched_calls: AtomicU64,
+    sites: Mutex<HashMap<u64, Tally>>,
+}
+
+/// Where the process stood at its last hooked call, for the thread that opens overdue gates.
+#[derive(Default)]
+struct Latest {
+    test: AtomicU64,
+    phase: AtomicU64,
+    to_runner: AtomicBool,
+    logs: AtomicBool,
+}
+
+static LATEST: PerProcess<Latest> = PerProcess::new();
+
+pub fn follow(armed: &Armed) {
+    let latest = LATEST.get();
+    latest.test.store(armed.scope.key, Relaxed);
+    latest.phase.store(armed.scope.phase as u64, Relaxed);
+    latest.to_runner.store(armed.journal.is_some(), Relaxed);
+    latest.logs.store(armed.logs, Relaxed);
+}
+
+fn runner() -> Option<&'static Writer> {
+    start::journal().filter(|_| LATEST.get().to_runner.load(Relaxed))
+}
+
+/// Tells the user, once, of something that the shim could not do.
+pub fn note(text: String) {
+    static TOLD: PerProcess<Mutex<BTreeSet<String>>> = PerProcess::new();
+    if TOLD.lock().insert(text.clone()) {
+        runner().map_or_else(|| say(&text), |journal| journal.note(text.clone()));
+    }
+}
+
+/// The calling thread's stack.
+pub fn stack() -> Stack {
+    let stack = cufault_frames::capture();
+    if let Some(reason) = cufault_frames::python_unsupported() {
+        note(reason.to_string());
+    }
+    stack
+}
+
+fn stack_key(call: &Call) -> u64 {
+    call.stack().iter().fold(call.symbol.index() as u64, |key, frame| seeded::mix(key, frame.key()))
+}
+
+fn origin(symbol: Symbol, thread: u32, armed: &Armed) -> Origin {
+    let (test, phase) = (armed.scope.key, armed.scope.phase);
+    Origin { pid: armed.pid, thread, test, phase, symbol: symbol.index() as u16, at: now() }
+}
+
+fn write(call: &Call, stack: &Stack, entry: Entry, counts: [u64; 2]) -> Option<Tally> {
+    let armed = call.armed();
+    armed.journal?.write(origin(call.symbol, call.thread.id.get(), &armed), stack, entry, counts)
+}
+
+/// Whether there is more to write about such calls than their number.
+pub fn attends(symbol: Symbol, armed: &Armed) -> bool {
+    let watch = &armed.orders.watch;
+    watch.sites.contains(symbol)
+        || armed.spans.load(Relaxed) < watch.timeline
+        || watch.resources && symbol.meaning().lifetime.is_some()
+}
+
+#[inline]
+pub fn count(call: &Call) {
+    let Some(journal) = call.armed().journal else { return };
+    match call.thread.memo(call.symbol).calls.get() {
+        Some(tally) => journal.add_one(tally),
+        None => count_first(call, journal),
+    }
+}
+
+#[cold]
+fn count_first(call: &Call, journal: &Writer) {
+    let tally = write(call, &Stack::new(), Entry::Calls, [1, 0]);
+    call.thread.memo(call.symbol).calls.set(tally);
+    if tally.is_none() {
+        journal.spill(call.symbol);
+    }
+}
+
+/// Counts a watched call under its stack.
+pub fn site(call: &Call, armed: &Armed) {
+    let watched = armed.orders.watch.sites.contains(call.symbol);
+    let Some(journal) = armed.journal.filter(|j| watched && j.admits_detail()) else { return };
+    let Shared { watched_calls, sites, .. } = &*armed.records.0;
+    let (first, key) = (watched_calls.fetch_add(1, Relaxed) + 1, stack_key(call));
+    let mut sites = lock(sites);
+    match sites.get(&key) {
+        Some(tally) => journal.add(*tally, [1, 0]),
+        None => sites.extend(write(call, call.stack(), Entry::Site { first }, [1, 0]).map(|t| (key, t))),
+    }
+}
+
+/// A call on the timeline that has not returned yet.
+pub struct Span(&'static Writer, Tally, u64);
+
+impl Span {
+    /// Puts the call on the timeline, if there is room or it is the first that `rule` matches.
+    pub fn begin(call: &Call, armed: &Armed, rule: Option<&ArmedRule>) -> Option<Self> {
+        let (journal, most) = (armed.journal?, armed.orders.watch.timeline);
+        let rule = rule.filter(|rule| rule.injection.is_none());
+        let has_room = armed.spans.fetch_update(Relaxed, Relaxed, |n| (n < most).then_some(n + 1));
+        if most == 0 || has_room.is_err() && rule.is_none_or(|r| r.firings.0.load(Relaxed) != 0) {
+            if most > 0 {
+                // The next call of this symbol may take the quick route.
+                call.thread.memo(call.symbol).route.set(None);
+            }
+            return None;
+        }
+        let fault = rule.map(|armed| armed.rule.fault.to_string());
+        let entry = Entry::Span { stream: call.stream(), fault };
+        Some(Self(journal, write(call, &Stack::new(), entry, [0; 2])?, now()))
+    }
+
+    pub fn end(self, result: u64) {
+        self.0.add(self.1, [(now() - self.2 + 1) as i64, result as i64]);
+    }
+}
+
+/// The proof that `rule` fired on `symbol`. A look-up has no `call`, and leaves no stack.
+pub fn fired(symbol: Symbol, call: Option<&Call>, armed: &Armed, rule: &ArmedRule, inert: bool) {
+    let fault = &rule.rule.fault;
+    if armed.logs {
+        say(format_args!("`{fault}` fired on {symbol} in process {}", armed.pid));
+    }
+    if let Some(injection) = &rule.injection {
+        injection.fired.fetch_add(1, Relaxed);
+    } else if let Some(journal) = armed.journal {
+        rule.firings.add(journal, inert, |counts| {
+            let origin = origin(symbol, call.map_or(armed.pid, |call| call.thread.id.get()), armed);
+            let stack = call.map(|call| call.stack().clone()).unwrap_or_default();
+            journal.write(origin, &stack, Entry::Fired { fault: fault.to_string() }, counts)
+        });
+    }
+}
+
+/// The proof that the memory limit, which goes by the name `fault`, refused an allocation.
+pub fn refused(call: &Call, fault: String) {
+    let armed = call.armed();
+    if armed.logs {
+        say(format_args!("`{fault}` refused {} in process {}", call.symbol, armed.pid));
+    }
+    if let Some(journal) = armed.journal {
+        let first = |counts| write(call, call.stack(), Entry::Fired { fault }, counts);
+        armed.records.0.refusals.add(journal, false, first);
+    }
+}
+
+/// The lazy device has put the call's work into `batch`.
+pub fn held(call: &Call, batch: u64, is_work: bool) {
+    let armed = call.armed();
+    let Some(journal) = armed.journal.filter(|_| is_work) else { return };
+    armed.records.0.holds.add(journal, false, |n| write(call, &Stack::new(), Entry::Holds, n));
+    if let Some(stream) = call.stream().filter(|_| armed.orders.watch.explain)
+        && journal.admits_detail()
+    {
+        write(call, call.stack(), Entry::Queued { batch, stream, kernel: call.kernel_name() }, [0; 2]);
+    }
+}
+
+/// The lazy device has let `batches` run, for this call.
+pub fn released(call: &Call, batches: &[u64]) {
+    let armed = call.armed();
+    let Some(journal) = armed.journal.filter(|_| armed.orders.watch.explain) else { return };
+    for &batch in batches.iter().filter(|_| journal.admits_detail()) {
+        write(call, call.stack(), Entry::Released { batch }, [0; 2]);
+    }
+}
+
+/// The gate before `symbol`'s work timed out, with the host in `during`. It takes no lock.
+pub fn expired(symbol: Symbol, batch: u64, during: Option<Symbol>) {
+    let (latest, pid) = (LATEST.get(), std::process::id());
+    if latest.logs.load(Relaxed) {
+        let host = during.map_or("outside the driver".into(), |call| format!("in {call}"));
+        say(format_args!("the gate before {symbol} expired, with process {pid} {host}"));
+    }
+    if let Some(journal) = runner() {
+        let origin = Origin {
+            pid,
+            thread: pid,
+            test: latest.test.load(Relaxed),
+            phase: Phase::numbered(latest.phase.load(Relaxed)).unwrap_or_default(),
+            symbol: symbol.index() as u16,
+            at: now(),
+        };
+        let during = during.map(|symbol| symbol.index() as u16);
+        journal.write(origin, &Stack::new(), Entry::Expired { batch, during }, [0; 2]);
+    }
+}
