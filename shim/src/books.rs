@@ -111,8 +111,7 @@ impl Books {
             ContextArg::Primary(device) => driver::primary_context(call.value(device)),
         };
         let Some(context) = context else { return invoke() };
-        lazy::release_context(call, context);
-        gates::open_context(context);
+        lazy::wait_for_context(call, context, || gates::open_context(context));
         let result = invoke();
         let gone = match named {
             ContextArg::Handle(_) => result == 0,

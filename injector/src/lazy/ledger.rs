@@ -311,6 +311,11 @@ impl Ledger {
         });
     }
 
+    /// The end of a stream, for now.
+    pub fn end(&self, key: LaneKey) -> Option<Point> {
+        self.lanes.get(&key).map(Lane::end)
+    }
+
     /// The end of a stream, for something that may wait for it.
     pub fn seal(&mut self, key: LaneKey) -> Option<Point> {
         self.lanes.get_mut(&key).map(Lane::seal)

@@ -36,7 +36,7 @@ pub fn block(call: &Call) -> bool {
             })
         }
         (_, Some(stream)) => {
-            lazy::wait_for_stream(call, stream, || relaxed(|| cu!(cuStreamSynchronize(stream))))
+            lazy::wait_for_stream(call, || relaxed(|| cu!(cuStreamSynchronize(stream))))
         }
         _ => return false,
     };

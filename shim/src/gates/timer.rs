@@ -1,0 +1,162 @@
+//! The thread that opens every gate when its time is up, so that no gate can deadlock a program.
+//!
+//! It takes no lock and makes no driver call: a hook may be stuck in the driver behind the very gate
+//! that is due.
+
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use std::time::Duration;
+
+use cufault_api::Symbol;
+use cufault_injector::STRIPES;
+use cufault_injector::journal::now;
+use cufault_injector::lazy::Track;
+use rustix::thread::futex;
+
+use crate::system::{self, PerProcess};
+use crate::watch;
+
+/// A call that lasts this long, as a gate expires, is taken to be waiting for it.
+const STUCK: Duration = Duration::from_millis(1);
+
+static TIMER: PerProcess<Timer> = PerProcess::new();
+
+#[derive(Default)]
+struct Timer {
+    started: AtomicBool,
+    exiting: AtomicBool,
+    tracks: AtomicPtr<Node>,
+    /// When the thread will next look by itself.
+    wakes_at: AtomicU64,
+    bell: AtomicU32,
+    calls: Calls,
+}
+
+/// For each stripe of threads: a count of its calls, above the symbol that it is in, plus one.
+struct Calls([AtomicU64; STRIPES]);
+
+impl Default for Calls {
+    fn default() -> Self {
+        Self([const { AtomicU64::new(0) }; STRIPES])
+    }
+}
+
+const SYMBOL_MASK: u64 = 0xFFFF;
+
+struct Node {
+    track: Track,
+    context: u64,
+    /// A stall is meant to end by the timer. For any other gate that is worth reporting.
+    is_stall: bool,
+    next: AtomicPtr<Node>,
+}
+
+fn nodes() -> impl Iterator<Item = &'static Node> {
+    // SAFETY: nodes are never freed.
+    let follow = |link: &AtomicPtr<Node>| unsafe { link.load(SeqCst).as_ref() };
+    std::iter::successors(follow(&TIMER.get().tracks), move |node| follow(&node.next))
+}
+
+/// Starts the thread, unless it runs. One caller at a time.
+pub fn start() -> std::io::Result<()> {
+    extern "C" fn at_exit() {
+        TIMER.get().exiting.store(true, SeqCst);
+        open_all();
+    }
+    let timer = TIMER.get();
+    if !timer.started.load(SeqCst) {
+        system::spawn("cufault-gates", || timer.run())?;
+        timer.started.store(true, SeqCst);
+        // SAFETY: the handler touches only atomics.
+        unsafe { libc::atexit(at_exit) };
+    }
+    Ok(())
+}
+
+/// Whether the process is on its way out, so that nothing more should be held.
+pub fn exiting() -> bool {
+    TIMER.get().exiting.load(Relaxed)
+}
+
+pub fn watch(track: Track, context: u64, is_stall: bool) -> &'static Track {
+    let next = AtomicPtr::new(null_mut());
+    let node: &Node = Box::leak(Box::new(Node { track, context, is_stall, next }));
+    let _ = TIMER.get().tracks.fetch_update(SeqCst, SeqCst, |first| {
+        node.next.store(first, SeqCst);
+        Some(std::ptr::from_ref(node).cast_mut())
+    });
+    &node.track
+}
+
+/// Tells the thread of a gate that has just been closed.
+pub fn wake_by(deadline: u64) {
+    let timer = TIMER.get();
+    if deadline < timer.wakes_at.load(SeqCst) {
+        timer.bell.fetch_add(1, SeqCst);
+        let _ = futex::wake(&timer.bell, futex::Flags::PRIVATE, 1);
+    }
+}
+
+pub fn open_all() {
+    nodes().for_each(|node| node.track.open(node.track.issued()));
+}
+
+pub fn open_context(context: u64) {
+    let own = nodes().filter(|node| node.context == context);
+    own.for_each(|node| node.track.open(node.track.issued()));
+}
+
+impl Timer {
+    fn run(&self) {
+        loop {
+            let bell = self.bell.load(SeqCst);
+            // From here until it is set again, every new gate rings the bell.
+            self.wakes_at.store(u64::MAX, SeqCst);
+            self.open_overdue();
+            let next = nodes().filter_map(|node| node.track.next_deadline()).min();
+            self.wakes_at.store(next.unwrap_or(u64::MAX), SeqCst);
+            let left = next.map(|deadline| system::timespec(deadline.saturating_sub(now())));
+            let _ = futex::wait(&self.bell, futex::Flags::PRIVATE, bell, left.as_ref());
+        }
+    }
+
+    fn open_overdue(&self) {
+        let time = now();
+        let is_due = |node: &&Node| node.track.next_deadline().is_some_and(|due| due <= time);
+        let mut during = None;
+        for node in nodes().filter(is_due) {
+            let during = (!node.is_stall).then(|| *during.get_or_insert_with(|| self.stuck_call()));
+            if let Some((expired, during)) = node.track.expire(time).zip(during) {
+                watch::expired(expired.symbol, expired.batch, during);
+            }
+        }
+    }
+
+    fn stuck_call(&self) -> Option<Symbol> {
+        let sample = || self.calls.0.each_ref().map(|call| call.load(Relaxed));
+        let before = sample();
+        system::sleep(STUCK);
+        let unchanged = before.into_iter().zip(sample()).filter(|(before, after)| before == after);
+        let mut symbols = unchanged.filter_map(|(call, _)| (call & SYMBOL_MASK).checked_sub(1));
+        Symbol::from_index(symbols.next()? as usize)
+    }
+}
+
+/// A thread that is in a driver call, which an expiry may have to name.
+pub struct InDriver(&'static AtomicU64);
+
+impl InDriver {
+    pub fn new(thread: usize, symbol: Symbol) -> Self {
+        let call = &TIMER.get().calls.0[thread % STRIPES];
+        let next = (call.load(Relaxed) | SYMBOL_MASK).wrapping_add(1);
+        call.store(next | (symbol.index() as u64 + 1), Relaxed);
+        Self(call)
+    }
+}
+
+impl Drop for InDriver {
+    fn drop(&mut self) {
+        self.0.store(self.0.load(Relaxed) & !SYMBOL_MASK, Relaxed);
+    }
+}

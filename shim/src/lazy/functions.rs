@@ -1,0 +1,54 @@
+//! Lazy loading. The first use of a kernel waits for the whole context, inside the driver, so all
+//! held work is let run and the kernel is loaded before a gate goes in front of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{device, wait};
+use crate::call::Call;
+use crate::driver;
+use crate::state::hooks;
+
+/// The local memory for each thread that a context starts with.
+const LOCAL_BYTES: u32 = 1024;
+
+#[derive(Default)]
+pub struct Functions {
+    /// By context and handle, with the local memory that each needs.
+    loaded: BTreeMap<(u64, u64), u32>,
+    libraries: BTreeSet<(u64, u64)>,
+    /// The most local memory that a launch has needed in each context.
+    local_bytes: BTreeMap<u64, u32>,
+}
+
+/// Makes sure that `function` is loaded. False if work is not followed, and nothing was done.
+pub fn load(call: &Call, context: u64, function: u64) -> bool {
+    if !hooks::follow_work() || function == 0 {
+        return false;
+    }
+    if !device(call).functions.loaded.contains_key(&(context, function)) {
+        let load = || driver::in_context(context, || Ok(driver::load(function))).unwrap_or(0);
+        let local_bytes = if driver::is_loaded(function) { load() } else { wait::drain(call, load) };
+        device(call).functions.loaded.insert((context, function), local_bytes);
+    }
+    true
+}
+
+/// Loads a kernel that is about to be launched. True if the launch makes the driver grow the
+/// context's local memory, for which it also waits.
+pub fn launch_waits(call: &Call, context: u64, function: u64) -> bool {
+    let known = device(call).functions.loaded.get(&(context, function)).copied();
+    if known.is_some_and(|bytes| bytes <= LOCAL_BYTES) {
+        return false;
+    }
+    load(call, context, function);
+    let functions = &mut device(call).functions;
+    let needed = functions.loaded.get(&(context, function)).copied().unwrap_or(0);
+    let room = functions.local_bytes.entry(context).or_insert(LOCAL_BYTES);
+    std::mem::replace(room, needed.max(*room)) < needed
+}
+
+/// Whether this is the first use of `library` in the current context.
+pub fn is_new_library(call: &Call, library: u64) -> bool {
+    let context = driver::current_context().unwrap_or(0);
+    device(call).functions.libraries.insert((context, library))
+}

@@ -1,0 +1,155 @@
+//! Work that enters a stream, behind a gate.
+
+use cufault_api::{Lifetime, Role, Work};
+use cufault_injector::Circumstances;
+use cufault_injector::lazy::{NeedsTrack, Operation, Point, Stream, Target};
+
+use super::copies::{self, Effect};
+use super::{deadline, device, functions, streams, wait};
+use crate::call::Call;
+use crate::{driver, gates, watch};
+
+pub fn work(call: &Call, work: Work, invoke: impl FnOnce() -> u64) -> u64 {
+    let Some(stream) = streams::of(call) else {
+        // Capturing a launch loads its kernel too.
+        if let (Work::Kernel { function }, Some(context)) = (work, driver::current_context()) {
+            functions::load(call, context, call.value(function));
+        }
+        return invoke();
+    };
+    let mut operation = Operation::work(call.symbol);
+    let mut effect = Effect::Queued(1);
+    match work {
+        Work::Kernel { function } => {
+            if functions::launch_waits(call, stream.key.context, call.value(function)) {
+                return wait::drain(call, || enter(call, stream, &operation, None, invoke));
+            }
+        }
+        Work::Graph { exec } => device(call).describe_launch(call.value(exec), &mut operation),
+        Work::Callback { function } => operation.callback = Some(call.value(function)),
+        Work::Copy(ends) => (effect, operation.copies) = (copies::of_copy(call, ends), true),
+        Work::Memset { target } => effect = copies::of_memset(call, call.value(target)),
+        Work::MemoryWait => operation.waits_on_memory = true,
+        Work::Signal | Work::Other => {}
+    }
+    let turn = Some(Target::TurnOn(stream));
+    let result = match effect {
+        Effect::Queued(weight) => {
+            operation.weight += weight - 1;
+            enter(call, stream, &operation, deadline(call), invoke)
+        }
+        Effect::Waits => return wait::sync(call, turn, invoke),
+        Effect::WaitsToStart => {
+            return wait::around(call, turn, || (enter(call, stream, &operation, None, invoke), false));
+        }
+    };
+    if result == 0 {
+        note_work(call, stream);
+    }
+    result
+}
+
+fn note_work(call: &Call, stream: Stream) {
+    let Role::Work(work) = call.meaning().role else { return };
+    let overdue = match (work, call.meaning().lifetime) {
+        (Work::Graph { exec }, _) => {
+            let mut device = device(call);
+            let end = device.ledger.seal(stream.key);
+            end.filter(|_| device.note_launch(call.value(exec), end))
+        }
+        (Work::Signal, _) => device(call).ledger.seal(stream.key),
+        (_, Some(lifetime)) => return note_pool_use(call, stream, lifetime),
+        _ => return,
+    };
+    wait::release(call, overdue.into_iter().collect());
+}
+
+/// A pool may give one stream the memory that another has freed, and make it wait for that free.
+fn note_pool_use(call: &Call, stream: Stream, lifetime: Lifetime) {
+    let device = &mut *device(call);
+    device.freed.retain(|(_, point)| device.ledger.holds(*point));
+    match lifetime {
+        Lifetime::Make(_, out) => {
+            let Some((start, bytes)) = call.output(out).zip(call.size()) else { return };
+            device.pooled.insert(start, bytes);
+            for (freed, point) in &device.freed {
+                if freed.start < start + bytes && start < freed.end {
+                    device.ledger.add_dependency(stream.key, *point);
+                }
+            }
+        }
+        Lifetime::Release(_, pointer) => {
+            let start = call.value(pointer);
+            let freed = device.pooled.remove(&start).map(|bytes| start..start + bytes);
+            device.freed.extend(freed.zip(device.ledger.end(stream.key)));
+        }
+        Lifetime::MakeAt(..) => {}
+    }
+}
+
+fn marker(call: &Call) -> Operation {
+    Operation { is_work: false, ..Operation::work(call.symbol) }
+}
+
+pub fn record(call: &Call, event: u64, invoke: impl FnOnce() -> u64) -> u64 {
+    let Some(stream) = streams::of(call) else { return invoke() };
+    let result = enter(call, stream, &marker(call), deadline(call), invoke);
+    if result == 0 {
+        // Only now: another thread's gate may have got into the stream before the record.
+        let mut device = device(call);
+        let end = device.ledger.seal(stream.key);
+        let overdue: Vec<Point> = end.into_iter().collect();
+        if device.ledger.record(event, end) {
+            drop(device);
+            wait::release(call, overdue);
+        }
+    }
+    result
+}
+
+pub fn wait(call: &Call, event: u64, invoke: impl FnOnce() -> u64) -> u64 {
+    let Some(stream) = streams::of(call) else { return invoke() };
+    let mut operation = marker(call);
+    device(call).ledger.add_wait(&mut operation, event);
+    enter(call, stream, &operation, deadline(call), invoke)
+}
+
+/// Tells the ledger of an operation, and enqueues it: behind a gate, if there is a `deadline`.
+fn enter(
+    call: &Call,
+    stream: Stream,
+    operation: &Operation,
+    mut deadline: Option<u64>,
+    invoke: impl FnOnce() -> u64,
+) -> u64 {
+    let cannot_hold = |code| watch::note(format!("the lazy device could not hold a stream: error {code}"));
+    let entered = loop {
+        let entered = device(call).ledger.enter(stream, operation, deadline);
+        match entered {
+            Ok(entered) => break entered,
+            Err(NeedsTrack) => match gates::new_track(stream.key.context) {
+                Ok(track) => device(call).ledger.equip(stream.key.context, track),
+                Err(code) => {
+cannot_hold(code);
+deadline = None;
+}
+            },
+        }
+    };
+    let gated = entered.gate.zip(deadline).map_or(Ok(()), |(gate, deadline)| {
+        gates::enqueue(stream.handle, gate, deadline).inspect_err(|_| gate.track.open(gate.number))
+    });
+    wait::release(call, entered.release);
+    let result = invoke();
+    match (gated, entered.batch) {
+        // In a dead context the program's call fails as well, and says so itself.
+        _ if result != 0 => {}
+        (Err(code), _) => cannot_hold(code),
+        (Ok(()), Some(batch)) => watch::held(call, batch, operation.is_work),
+        (Ok(()), None) => {}
+    }
+    if let Some((track, mark)) = entered.mark_after {
+        gates::enqueue_mark(stream.handle, track, mark);
+    }
+    result
+}
