@@ -9,10 +9,10 @@ use cufault_api::cuda::*;
 use cufault_api::{Meaning, Out, Role, Size, StreamArg, Symbol, Work};
 use cufault_injector::{Action, Circumstances, Place, Stack, StreamName, glob};
 
+use crate::books;
 use crate::door::Saved;
 use crate::driver::{self, LEGACY, PER_THREAD};
 use crate::state::{Armed, Thread};
-use crate::books;
 
 /// A call's integer parameters: those in registers, then those on the stack.
 pub type Words = [u64; REGISTER_WORDS + STACK_WORDS];
@@ -124,7 +124,9 @@ impl<'a> Call<'a> {
         let handle = match self.meaning().stream? {
             StreamArg::Param(arg) => self.value(arg),
             // SAFETY: the row names a parameter of this type.
-            StreamArg::LaunchConfig(arg) => unsafe { self.pointee::<CUlaunchConfig>(arg)?.hStream as _ },
+            StreamArg::LaunchConfig(arg) => unsafe {
+                self.pointee::<CUlaunchConfig>(arg)?.hStream as _
+            },
             StreamArg::Default => 0,
         };
         Some(match handle {
@@ -148,7 +150,8 @@ impl Circumstances for Call<'_> {
     }
 
     fn size(&self) -> Option<u64> {
-        let product = |factors: &[usize]| factors.iter().fold(1u64, |n, f| n.saturating_mul(*f as _));
+        let product =
+            |factors: &[usize]| factors.iter().fold(1u64, |n, f| n.saturating_mul(*f as _));
         // SAFETY: each row names parameters of the types that are read here.
         Some(unsafe {
             match self.meaning().size? {
@@ -193,6 +196,7 @@ impl Circumstances for Call<'_> {
 
     fn would_break_capture(&self, action: &Action) -> bool {
         let whole_context = matches!(action, Action::SyncContext | Action::Trap { .. });
-        whole_context && books::any_capture() || self.stream_handle().is_some_and(driver::is_capturing)
+        whole_context && books::any_capture()
+            || self.stream_handle().is_some_and(driver::is_capturing)
     }
 }

@@ -101,11 +101,12 @@ pub fn is_capturing(stream: u64) -> bool {
 
 /// The name of a `CUfunction` or a `CUkernel`: launches take either.
 pub fn kernel_name(function: u64) -> Option<String> {
-    let mut name = null();
+    let mut name = null::<std::ffi::c_char>();
     let named = cu!(cuFuncGetName(&raw mut name, function))
         .or_else(|_| cu!(cuKernelGetName(&raw mut name, function)));
     // SAFETY: the driver has given a C string.
-    (named.is_ok() && !name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_string_lossy().into())
+    (named.is_ok() && !name.is_null())
+        .then(|| unsafe { CStr::from_ptr(name) }.to_string_lossy().into())
 }
 
 pub fn names_kernels() -> bool {

@@ -87,7 +87,9 @@ pub fn apply(call: &Call, invoke: impl FnOnce() -> u64) -> u64 {
                     let device = device_for(call);
                     ACCOUNTS.lock().pools.extend(call.output(out).map(|pool| (pool, device)));
                 }
-                Some(Lifetime::Release(Pool, pool)) => _ = ACCOUNTS.lock().pools.remove(&call.value(pool)),
+                Some(Lifetime::Release(Pool, pool)) => {
+                    _ = ACCOUNTS.lock().pools.remove(&call.value(pool))
+                }
                 _ => shrink_report(call, limit),
             }
             result
@@ -119,7 +121,8 @@ fn device_for(call: &Call) -> Option<i32> {
         }
     };
     // SAFETY: the type says which member of the union this is.
-    (location.type_ == CU_MEM_LOCATION_TYPE_DEVICE).then_some(unsafe { location.__bindgen_anon_1.id })
+    (location.type_ == CU_MEM_LOCATION_TYPE_DEVICE)
+        .then_some(unsafe { location.__bindgen_anon_1.id })
 }
 
 fn device_of_stream(call: &Call) -> Option<i32> {
@@ -173,7 +176,8 @@ fn shrink_report(call: &Call, limit: u64) {
 fn used_on_nvml_device(handle: u64) -> u64 {
     let mut text = [0u8; 96];
     let _ = cu!(nvmlDeviceGetUUID(handle, text.as_mut_ptr(), text.len()));
-    let wanted = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().replace('-', "");
+    let wanted =
+        CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().replace('-', "");
     let is_it = |device: &i32| {
         get::<[u8; 16]>(|out| cu!(cuDeviceGetUuid(out, *device)))
             .is_ok_and(|uuid| wanted.ends_with(&format!("{:032x}", u128::from_be_bytes(uuid))))

@@ -30,7 +30,8 @@ impl Wrapping {
     /// Rewrites `words`, and says whether they held a callback.
     pub fn delay(&mut self, call: &Call, words: &mut Words, delay: Duration) -> bool {
         let wrap = |function: usize, data: u64, once| {
-            (function != 0).then(|| Box::into_raw(Box::new(Delayed { function, data, delay, once })))
+            (function != 0)
+                .then(|| Box::into_raw(Box::new(Delayed { function, data, delay, once })))
         };
         let wrap_node = |function: &mut CUhostFn, data: &mut *mut c_void| {
             *data = wrap((*function)? as usize, *data as u64, false)?.cast();
@@ -40,13 +41,20 @@ impl Wrapping {
         let mut set = |arg: Arg, value: usize| words[usize::from(arg.word)] = value as u64;
         let mut rewrite = || {
             match call.meaning().callback? {
-                kind @ (Callback::HostFunction(function, data) | Callback::Stream(function, data)) => {
+                kind @ (Callback::HostFunction(function, data)
+                | Callback::Stream(function, data)) => {
                     let once = !driver::is_capturing(call.stream_handle()?);
-                    set(data, wrap(call.value(function) as usize, call.value(data), once)? as usize);
-                    set(function, match kind {
-                        Callback::Stream(..) => stream_callback as *const () as usize,
-                        _ => host_function as *const () as usize,
-                    });
+                    set(
+                        data,
+                        wrap(call.value(function) as usize, call.value(data), once)? as usize,
+                    );
+                    set(
+                        function,
+                        match kind {
+                            Callback::Stream(..) => stream_callback as *const () as usize,
+                            _ => host_function as *const () as usize,
+                        },
+                    );
                 }
                 Callback::HostNode(arg) => {
                     // SAFETY: the row names a parameter of this type.
@@ -96,6 +104,8 @@ unsafe extern "C" fn stream_callback(stream: CUstream, status: CUresult, delayed
     // SAFETY: it stands for a `CUstreamCallback`.
     unsafe {
         let (function, data) = wait(delayed);
-        transmute::<usize, unsafe extern "C" fn(CUstream, CUresult, u64)>(function)(stream, status, data);
+        transmute::<usize, unsafe extern "C" fn(CUstream, CUresult, u64)>(function)(
+            stream, status, data,
+        );
     }
 }

@@ -24,17 +24,17 @@ pub fn stall(call: &Call, time: Duration) -> bool {
         driver::load(call.value(function));
     }
     let stalled = gates::stall(stream, context, system::deadline(time), call.symbol);
-    stalled.inspect_err(|code| watch::note(format!("`stall` could not hold a stream: error {code}"))).is_ok()
+    stalled
+        .inspect_err(|code| watch::note(format!("`stall` could not hold a stream: error {code}")))
+        .is_ok()
 }
 
 /// Waits for the call's event, or else its stream.
 pub fn block(call: &Call) -> bool {
     let waited = match (call.meaning().role, call.stream_handle()) {
-        (Role::EventQuery { event }, _) => {
-            lazy::wait_for_event(call, call.value(event), || {
-                relaxed(|| cu!(cuEventSynchronize(call.value(event))))
-            })
-        }
+        (Role::EventQuery { event }, _) => lazy::wait_for_event(call, call.value(event), || {
+            relaxed(|| cu!(cuEventSynchronize(call.value(event))))
+        }),
         (_, Some(stream)) => {
             lazy::wait_for_stream(call, || relaxed(|| cu!(cuStreamSynchronize(stream))))
         }
@@ -49,7 +49,9 @@ pub fn sync_context(call: &Call) -> bool {
 }
 
 fn synchronize(call: &Call, context: u64) -> driver::Result {
-    lazy::wait_for_context(call, context, || driver::in_context(context, || cu!(cuCtxSynchronize())))
+    lazy::wait_for_context(call, context, || {
+        driver::in_context(context, || cu!(cuCtxSynchronize()))
+    })
 }
 
 /// Kills the current context with a kernel, and waits until it is dead.
@@ -78,7 +80,8 @@ pub fn leak_update(call: &Call) -> bool {
     let mut leaked = false;
     for exec in books::execs_with(node) {
         // SAFETY: a twin takes these, and ignores the context if it has no use for it.
-        if unsafe { transmute::<usize, Twin>(address)(exec, node, value, context) } == CUDA_SUCCESS {
+        if unsafe { transmute::<usize, Twin>(address)(exec, node, value, context) } == CUDA_SUCCESS
+        {
             lazy::refresh_node(exec, node);
             leaked = true;
         }

@@ -1,7 +1,7 @@
 //! `poison`: fills a new allocation.
 
-use cufault_api::cuda::*;
 use cufault_api::abi::Arg;
+use cufault_api::cuda::*;
 use cufault_api::{Lifetime, Out, Placement, Resource, Size};
 use cufault_injector::Circumstances;
 

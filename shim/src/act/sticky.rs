@@ -57,7 +57,9 @@ pub fn refusal(call: &Call) -> Option<u32> {
         role => match context_of(call) {
             Some(context) => lock(&dead.contexts).get(&context).copied(),
             // An event knows its own context, so these work in a thread that has none.
-            None => matches!(role, Role::EventQuery { .. } | Role::EventSync { .. }).then_some(first),
+            None => {
+                matches!(role, Role::EventQuery { .. } | Role::EventSync { .. }).then_some(first)
+            }
         },
     }
 }

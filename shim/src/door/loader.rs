@@ -29,7 +29,8 @@ fn found(pointer: *mut c_void) -> Option<usize> {
 fn glibc_dlsym() -> usize {
     static ADDRESS: AtomicUsize = AtomicUsize::new(0);
     // SAFETY: both names end in NUL.
-    let find = || found(unsafe { libc::dlvsym(RTLD_NEXT, c"dlsym".as_ptr(), BASE_VERSION.as_ptr()) });
+    let find =
+        || found(unsafe { libc::dlvsym(RTLD_NEXT, c"dlsym".as_ptr(), BASE_VERSION.as_ptr()) });
     cached(&ADDRESS, find).unwrap_or_else(|| crate::system::refuse("the shim needs glibc"))
 }
 

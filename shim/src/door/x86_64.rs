@@ -6,7 +6,7 @@ pub const BASE_VERSION: &std::ffi::CStr = c"GLIBC_2.2.5";
 /// Names an entrance in r11, which carries no parameter, and jumps to `{to}`.
 macro_rules! stub {
     ($entrance:literal) => {
-        concat!("endbr64\nmov r11d, offset ", $entrance, "\njmp {to}")
+        concat!("endbr64\nmov r11d, ", $entrance, "\njmp {to}")
     };
 }
 

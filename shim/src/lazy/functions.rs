@@ -27,7 +27,8 @@ pub fn load(call: &Call, context: u64, function: u64) -> bool {
     }
     if !device(call).functions.loaded.contains_key(&(context, function)) {
         let load = || driver::in_context(context, || Ok(driver::load(function))).unwrap_or(0);
-        let local_bytes = if driver::is_loaded(function) { load() } else { wait::drain(call, load) };
+        let local_bytes =
+            if driver::is_loaded(function) { load() } else { wait::drain(call, load) };
         device(call).functions.loaded.insert((context, function), local_bytes);
     }
     true

@@ -45,14 +45,18 @@ fn ties_of(node: u64) -> Vec<Tie> {
         Ok(CU_GRAPH_NODE_TYPE_EVENT_RECORD) => {
             get::<u64>(|out| cu!(cuGraphEventRecordNodeGetEvent(node, out))).map(Tie::Records)
         }
-        Ok(CU_GRAPH_NODE_TYPE_HOST) => get::<[u64; 2]>(|out| cu!(cuGraphHostNodeGetParams(node, out)))
-            .map(|[function, _]| Tie::Calls(function)),
+        Ok(CU_GRAPH_NODE_TYPE_HOST) => {
+            get::<[u64; 2]>(|out| cu!(cuGraphHostNodeGetParams(node, out)))
+                .map(|[function, _]| Tie::Calls(function))
+        }
         Ok(CU_GRAPH_NODE_TYPE_GRAPH) => {
             let child = get::<u64>(|out| cu!(cuGraphChildGraphNodeGetGraph(node, out)));
             return child.map(ties_of_graph).unwrap_or_default();
         }
         Ok(CU_GRAPH_NODE_TYPE_MEMCPY) => Ok(Tie::Copies),
-        Ok(CU_GRAPH_NODE_TYPE_BATCH_MEM_OP | CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT) => Ok(Tie::WaitsOnMemory),
+        Ok(CU_GRAPH_NODE_TYPE_BATCH_MEM_OP | CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT) => {
+            Ok(Tie::WaitsOnMemory)
+        }
         Ok(CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL) => Ok(Tie::Signals),
         _ => return Vec::new(),
     };
@@ -61,7 +65,8 @@ fn ties_of(node: u64) -> Vec<Tie> {
 
 fn read(graph: u64) -> Exec {
     let nodes = driver::nodes_of(graph);
-    let ties = nodes.iter().map(|node| (*node, ties_of(*node))).filter(|(_, ties)| !ties.is_empty());
+    let ties =
+        nodes.iter().map(|node| (*node, ties_of(*node))).filter(|(_, ties)| !ties.is_empty());
     Exec { ties: ties.collect(), nodes: nodes.len() as u64, last_launch: None }
 }
 
@@ -90,15 +95,24 @@ pub fn note(call: &Call) {
                     let Some(params) = call.pointee::<CUgraphNodeParams>(params) else { return };
                     let of = &params.__bindgen_anon_1;
                     match params.type_ {
-                        CU_GRAPH_NODE_TYPE_WAIT_EVENT => vec![Tie::Waits(of.eventWait.event as u64)],
-                        CU_GRAPH_NODE_TYPE_EVENT_RECORD => vec![Tie::Records(of.eventRecord.event as u64)],
+                        CU_GRAPH_NODE_TYPE_WAIT_EVENT => {
+                            vec![Tie::Waits(of.eventWait.event as u64)]
+                        }
+                        CU_GRAPH_NODE_TYPE_EVENT_RECORD => {
+                            vec![Tie::Records(of.eventRecord.event as u64)]
+                        }
                         CU_GRAPH_NODE_TYPE_GRAPH => ties_of_graph(of.graph.graph as u64),
                         _ => return,
                     }
                 },
                 NodeChange::Other => return,
             };
-            device(call).execs.entry(call.value(exec)).or_default().ties.insert(call.value(node), ties);
+            device(call)
+                .execs
+                .entry(call.value(exec))
+                .or_default()
+                .ties
+                .insert(call.value(node), ties);
         }
         _ => {}
     }

@@ -135,7 +135,8 @@ pub fn follow(call: &Call, invoke: impl FnOnce() -> u64) -> u64 {
 fn note_what_was_made(call: &Call) {
     match (call.meaning().role, call.meaning().lifetime) {
         (Role::EventCreate { event, flags }, _) => {
-            let shared = flags.is_none_or(|f| call.value(f) & u64::from(CU_EVENT_INTERPROCESS) != 0);
+            let shared =
+                flags.is_none_or(|f| call.value(f) & u64::from(CU_EVENT_INTERPROCESS) != 0);
             call.output(event).inspect(|event| device(call).ledger.create_event(*event, shared));
         }
         (_, Some(Lifetime::Make(Resource::PoolMemory, out))) => {

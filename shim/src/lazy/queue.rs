@@ -40,7 +40,9 @@ pub fn work(call: &Call, work: Work, invoke: impl FnOnce() -> u64) -> u64 {
         }
         Effect::Waits => return wait::sync(call, turn, invoke),
         Effect::WaitsToStart => {
-            return wait::around(call, turn, || (enter(call, stream, &operation, None, invoke), false));
+            return wait::around(call, turn, || {
+                (enter(call, stream, &operation, None, invoke), false)
+            });
         }
     };
     if result == 0 {
@@ -122,7 +124,8 @@ fn enter(
     mut deadline: Option<u64>,
     invoke: impl FnOnce() -> u64,
 ) -> u64 {
-    let cannot_hold = |code| watch::note(format!("the lazy device could not hold a stream: error {code}"));
+    let cannot_hold =
+        |code| watch::note(format!("the lazy device could not hold a stream: error {code}"));
     let entered = loop {
         let entered = device(call).ledger.enter(stream, operation, deadline);
         match entered {
@@ -130,9 +133,9 @@ fn enter(
             Err(NeedsTrack) => match gates::new_track(stream.key.context) {
                 Ok(track) => device(call).ledger.equip(stream.key.context, track),
                 Err(code) => {
-cannot_hold(code);
-deadline = None;
-}
+                    cannot_hold(code);
+                    deadline = None;
+                }
             },
         }
     };

@@ -91,7 +91,9 @@ fn run(call: &Call, mut schedule: Schedule) {
         let Some(step) = device(call).ledger.step(&mut schedule) else { break };
         watch::released(call, &step.batches);
         let until = system::deadline(PATIENCE).min(last_moment);
-        if step.progress.is_some_and(|progress| !finishes(progress, until)) && !step.rivals.is_empty() {
+        if step.progress.is_some_and(|progress| !finishes(progress, until))
+            && !step.rivals.is_empty()
+        {
             let batches = device(call).ledger.yield_to_rivals(step);
             watch::released(call, &batches);
         }
@@ -131,7 +133,8 @@ pub fn settle() {
     }
     let contexts = DEVICE.lock().ledger.contexts();
     for context in contexts {
-        let (waiter, _) = DEVICE.lock().ledger.begin_wait(Target::Context(context), Order::default());
+        let (waiter, _) =
+            DEVICE.lock().ledger.begin_wait(Target::Context(context), Order::default());
         gates::open_context(context);
         let waited = driver::in_context(context, || cu!(cuCtxSynchronize()));
         DEVICE.lock().ledger.end_wait(waiter, waited.is_ok());

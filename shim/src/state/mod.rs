@@ -192,7 +192,8 @@ impl State {
         if !before.as_ref().is_some_and(|armed| Arc::ptr_eq(&armed.orders, &self.orders)) {
             self.renew_rules(before.is_some());
         }
-        let standing = Standing { rank: self.rank(), test: scope.test.as_deref(), phase: scope.phase };
+        let standing =
+            Standing { rank: self.rank(), test: scope.test.as_deref(), phase: scope.phase };
         let ordered = self.rules.iter().map(|rule| (rule, None, self.orders.default_phase));
         let injected = self.injections.values().flat_map(|injection| {
             injection.rules.iter().map(|rule| (rule, Some(injection.clone()), Default::default()))

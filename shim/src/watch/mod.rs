@@ -22,7 +22,12 @@ pub struct Counter(AtomicU32);
 
 impl Counter {
     /// Whether this was its first use. Threads that race each write a record, and the sums hold.
-    fn add(&self, journal: &Writer, more: bool, write: impl FnOnce([u64; 2]) -> Option<Tally>) -> bool {
+    fn add(
+        &self,
+        journal: &Writer,
+        more: bool,
+        write: impl FnOnce([u64; 2]) -> Option<Tally>,
+    ) -> bool {
         let known = self.0.load(Relaxed).checked_sub(1);
         match known {
             Some(place) => journal.add(Tally(place), [1, more.into()]),
@@ -133,7 +138,9 @@ pub fn site(call: &Call, armed: &Armed) {
     let mut sites = lock(sites);
     match sites.get(&key) {
         Some(tally) => journal.add(*tally, [1, 0]),
-        None => sites.extend(write(call, call.stack(), Entry::Site { first }, [1, 0]).map(|t| (key, t))),
+        None => {
+            sites.extend(write(call, call.stack(), Entry::Site { first }, [1, 0]).map(|t| (key, t)))
+        }
     }
 }
 
@@ -200,7 +207,12 @@ pub fn held(call: &Call, batch: u64, is_work: bool) {
     if let Some(stream) = call.stream().filter(|_| armed.orders.watch.explain)
         && journal.admits_detail()
     {
-        write(call, call.stack(), Entry::Queued { batch, stream, kernel: call.kernel_name() }, [0; 2]);
+        write(
+            call,
+            call.stack(),
+            Entry::Queued { batch, stream, kernel: call.kernel_name() },
+            [0; 2],
+        );
     }
 }
 

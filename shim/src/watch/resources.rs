@@ -36,7 +36,9 @@ pub fn track_resources(call: &Call, told_it_failed: bool, invoke: impl FnOnce() 
         *live = Live { takes, ..Live::default() };
     }
     let released = match lifetime {
-        Lifetime::Release(kind, handle) => live.by_handle.take((kind, call.value(handle)), call.size()),
+        Lifetime::Release(kind, handle) => {
+            live.by_handle.take((kind, call.value(handle)), call.size())
+        }
         _ => Vec::new(),
     };
     drop(live);
