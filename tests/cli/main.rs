@@ -1,5 +1,6 @@
 //! End-to-end tests of the `cufault` command, one module for each feature.
 
+mod bystanders;
 mod campaign;
 mod ctl;
 mod cufaultinj;
@@ -7,6 +8,7 @@ mod doors;
 mod error_paths;
 mod faults;
 mod harness;
+mod held_work;
 mod matrix;
 mod native_suites;
 mod places;

@@ -1,0 +1,48 @@
+//! The lazy device never deadlocks. tests/gpu runs the same fixture on a real GPU.
+
+use crate::harness::{Run, Sandbox, in_repository};
+
+/// Runs the fixture under the lazy device, and returns how many gates expired.
+fn expired_gates(way: &str, bound: &str) -> u64 {
+    let sandbox = Sandbox::with(&["leaves_work_held"]);
+    sandbox
+        .cufault(&format!("run --driver sim --lazy={bound} --json run.json -- ./leaves_work_held"))
+        .arg(in_repository("kernels/kernels.ptx"))
+        .arg(way)
+        .run()
+        .exits(0)
+        .says("finished");
+    assert_ne!(sandbox.column("run.json", "fired"), ["0"], "no work was held");
+    sandbox.column("run.json", "expired")[0].parse().unwrap()
+}
+
+#[test]
+fn ten_thousand_launches_need_no_sync() {
+    assert_eq!(expired_gates("launches", "60s"), 0);
+}
+
+#[test]
+fn a_host_that_spins_on_mapped_memory_is_freed_by_the_bound() {
+    assert_eq!(expired_gates("spin", "50ms"), 1);
+}
+
+#[test]
+fn a_process_exits_with_work_held() {
+    assert_eq!(expired_gates("exit", "60s"), 0);
+}
+
+#[test]
+fn a_process_forks_with_work_held() {
+    assert_eq!(expired_gates("fork", "60s"), 0);
+}
+
+#[test]
+fn a_context_is_destroyed_or_reset_with_work_held() {
+    assert_eq!(expired_gates("destroy", "60s"), 0);
+    assert_eq!(expired_gates("reset", "60s"), 0);
+}
+
+#[test]
+fn streams_are_waited_for_newest_first() {
+    assert_eq!(expired_gates("streams", "60s"), 0);
+}
