@@ -1,6 +1,6 @@
 //! Device memory, counted in 32-bit words.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cudarc::driver::sys;
 
 use crate::Stream;
@@ -37,6 +37,15 @@ pub trait Memory {
         // SAFETY: `words` has the span's size, and the copy is over when the call returns.
         unsafe { call!(cuMemcpyDtoH_v2(words.as_mut_ptr().cast(), from.address, from.bytes())) }?;
         Ok(words)
+    }
+
+    /// Copies device memory over it on the legacy stream. The call has no `Async` in its name, but
+    /// does not wait.
+    fn copy_from(&self, from: &impl Memory) -> Result<()> {
+        let (to, from) = (self.span(), from.span());
+        ensure!(to.words == from.words, "a copy needs buffers of one size");
+        // SAFETY: both are mapped, and have that size.
+        unsafe { call!(cuMemcpyDtoD_v2(to.address, from.address, to.bytes())) }
     }
 }
 

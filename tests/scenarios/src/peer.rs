@@ -39,6 +39,7 @@ pub struct Peer {
     role: Role,
     child: Child,
     channel: Channel,
+    timeout: Duration,
 }
 
 impl Peer {
@@ -52,7 +53,7 @@ impl Peer {
             .env(ROLE_VARIABLE, format!("{role:?}"))
             .stdin(far_end.0)
             .spawn()?;
-        let mut peer = Self { role, child, channel };
+        let mut peer = Self { role, child, channel, timeout: Self::TIMEOUT };
         match peer.channel.receive(PATIENCE) {
             Ok(_) => Ok(peer),
             Err(error) => Err(peer.blame(error)),
@@ -64,9 +65,14 @@ impl Peer {
         self.channel.send(message)
     }
 
+    /// The same child, for a test that is not about hangs, and so waits for as long as it takes.
+    pub fn patient(self) -> Self {
+        Self { timeout: PATIENCE, ..self }
+    }
+
     /// The child's next message.
     pub fn receive(&self) -> Result<Message> {
-        self.channel.receive(Self::TIMEOUT)
+        self.channel.receive(self.timeout)
     }
 
     /// The words that the child read.

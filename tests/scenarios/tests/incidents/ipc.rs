@@ -72,7 +72,7 @@ fn handles_new() -> Result<()> {
 /// The buffer goes from here to `relay`, and by that child's own export on to a reader.
 fn check_reexport(relay: Role) -> Result<()> {
     check_pool(|pool, buffer| {
-        let reexported = Peer::spawn(relay)?.supervise(|child| {
+        let reexported = Peer::spawn(relay)?.patient().supervise(|child| {
             child.send(&pool.export()?)?;
             child.send(&buffer)?;
             child.receive()

@@ -9,7 +9,13 @@ use cufault_scenarios::{
 use crate::Twin::{self, Buggy, Fixed};
 use crate::{FRESH, Luck, STALE, WORDS};
 
-twins!(launch_unsynced, record_node_too_early, wait_node_stale, capture_broken_by_timer);
+twins!(
+    launch_unsynced,
+    record_node_too_early,
+    wait_node_stale,
+    capture_broken_by_timer,
+    static_input_overwritten
+);
 
 /// The host reads a graph's output without waiting for the launch.
 fn launch_unsynced(twin: Twin) -> Result<()> {
@@ -96,5 +102,24 @@ fn capture_broken_by_timer(twin: Twin) -> Result<()> {
     exec.launch(&stream)?;
     stream.synchronize()?;
     assert_eq!(output.read()?, [FRESH; WORDS]);
+    Ok(())
+}
+
+/// A graph reads its input from a fixed place, which the host refills for the next launch.
+fn static_input_overwritten(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (stream, luck) = (device.stream()?, Luck::new()?);
+    let (input, total) = (Pinned::filled(WORDS, 0)?, Buffer::filled(WORDS, 0)?);
+    let exec = stream.capture(|| stream.add(&total, &total, &input))?.instantiate()?;
+    input.set(1);
+    exec.launch(&stream)?;
+    match twin {
+        Buggy => luck.outlast(&stream)?,
+        Fixed => stream.synchronize()?,
+    }
+    input.set(2);
+    exec.launch(&stream)?;
+    stream.synchronize()?;
+    assert_eq!(total.read()?, [1 + 2; WORDS], "the first launch saw the second one's input");
     Ok(())
 }

@@ -1,9 +1,6 @@
 //! The host touches memory that queued work still reads or writes.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
-
-use cufault_scenarios::{Buffer, Device, Event, Latch, Memory, Pinned, Result, Stream};
+use cufault_scenarios::{Buffer, Device, Event, Latch, Memory, Pinned, PoolBuffer, Result, Stream};
 
 use crate::Twin::{self, Buggy, Fixed};
 use crate::{FRESH, Luck, STALE, WORDS};
@@ -17,8 +14,11 @@ twins!(
     query_ignored,
     blocking_copy_trusted,
     upload_source_overwritten,
-    callback_read_early,
-    callback_input_overwritten,
+    polling_given_up,
+    long_sleep_trusted,
+    destroy_trusted,
+    async_free_trusted,
+    timed_without_waiting,
     launch_assumed_to_return,
 );
 
@@ -117,6 +117,74 @@ fn query_ignored(twin: Twin) -> Result<()> {
     })
 }
 
+/// The host polls a few times, and then goes on whatever the answer.
+fn polling_given_up(twin: Twin) -> Result<()> {
+    check_download(|_, stream, copy, luck| {
+        let landed = Event::new()?;
+        copy()?;
+        stream.record(&landed)?;
+        for _ in 0..5 {
+            landed.is_done()?;
+        }
+        match twin {
+            Buggy => luck.outlast(stream),
+            Fixed => landed.synchronize(),
+        }
+    })
+}
+
+/// The host's other work takes longer than the lazy device's usual bound.
+fn long_sleep_trusted(twin: Twin) -> Result<()> {
+    check_download(|_, stream, copy, luck| {
+        copy()?;
+        match twin {
+            Buggy => (0..5).try_for_each(|_| luck.outlast(stream)),
+            Fixed => stream.synchronize(),
+        }
+    })
+}
+
+/// Destroying a stream does not wait for its work.
+fn destroy_trusted(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (stream, luck, output) = (device.stream()?, Luck::new()?, Pinned::filled(WORDS, STALE)?);
+    stream.fill(&output, FRESH)?;
+    match twin {
+        Buggy => luck.outlast(&stream)?,
+        Fixed => stream.synchronize()?,
+    }
+    drop(stream);
+    assert_eq!(output.get(), [FRESH; WORDS], "the host took the stream's end for a wait");
+    Ok(())
+}
+
+/// A plain free waits for the device. The stream-ordered one that replaced it does not.
+fn async_free_trusted(twin: Twin) -> Result<()> {
+    check_download(|_, stream, copy, luck| {
+        let scratch = PoolBuffer::new(stream, WORDS)?;
+        copy()?;
+        match twin {
+            Buggy => luck.outlast(stream).map(|()| drop(scratch)),
+            Fixed => scratch.close(),
+        }
+    })
+}
+
+/// A profiler reads the time between two events without waiting for the second.
+fn timed_without_waiting(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (stream, luck, output) = (device.stream()?, Luck::new()?, Buffer::filled(WORDS, STALE)?);
+    let (start, end) = (Event::timed()?, Event::timed()?);
+    stream.record(&start)?;
+    stream.fill(&output, FRESH)?;
+    stream.record(&end)?;
+    match twin {
+        Buggy => luck.outlast(&stream)?,
+        Fixed => end.synchronize()?,
+    }
+    end.since(&start).map(drop)
+}
+
 /// A blocking copy waits for the legacy stream, and so not for a non-blocking one.
 fn blocking_copy_trusted(twin: Twin) -> Result<()> {
     let device = Device::open()?;
@@ -144,38 +212,6 @@ fn upload_source_overwritten(twin: Twin) -> Result<()> {
     staging.set(FRESH + 1);
     stream.synchronize()?;
     assert_eq!(batch.read()?, [FRESH; WORDS], "the upload took the next batch");
-    Ok(())
-}
-
-/// The host reads what a callback computes before the callback has run.
-fn callback_read_early(twin: Twin) -> Result<()> {
-    let device = Device::open()?;
-    let (stream, luck) = (device.stream()?, Luck::new()?);
-    let result = Arc::new(AtomicU32::new(STALE));
-    let shared = result.clone();
-    stream.call(Arc::new(move || shared.store(FRESH, SeqCst)))?;
-    match twin {
-        Buggy => luck.outlast(&stream)?,
-        Fixed => stream.synchronize()?,
-    }
-    assert_eq!(result.load(SeqCst), FRESH, "the host read before the callback had run");
-    Ok(())
-}
-
-/// The host reuses a callback's argument before the callback has read it.
-fn callback_input_overwritten(twin: Twin) -> Result<()> {
-    let device = Device::open()?;
-    let (stream, luck) = (device.stream()?, Luck::new()?);
-    let cells = Arc::new((AtomicU32::new(FRESH), AtomicU32::new(STALE)));
-    let shared = cells.clone();
-    stream.call(Arc::new(move || shared.1.store(shared.0.load(SeqCst), SeqCst)))?;
-    match twin {
-        Buggy => luck.outlast(&stream)?,
-        Fixed => stream.synchronize()?,
-    }
-    cells.0.store(FRESH + 1, SeqCst);
-    stream.synchronize()?;
-    assert_eq!(cells.1.load(SeqCst), FRESH, "the callback read the next argument");
     Ok(())
 }
 

@@ -20,9 +20,11 @@ macro_rules! twins {
     )+};
 }
 
+mod callbacks;
 mod graphs;
 mod host;
 mod memory;
+mod processes;
 mod streams;
 mod threads;
 

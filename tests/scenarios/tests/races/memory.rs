@@ -1,11 +1,11 @@
 //! A block is given to its next user while another stream still reads it.
 
-use cufault_scenarios::{Buffer, Device, Memory, Pinned, PoolBuffer, Result, skip};
+use cufault_scenarios::{Buffer, Device, Memory, Pinned, PinnedCache, PoolBuffer, Result, skip};
 
 use crate::Twin::{self, Buggy, Fixed};
 use crate::{FRESH, Luck, WORDS};
 
-twins!(reused_block, early_async_free);
+twins!(reused_block, early_async_free, staging_recycled);
 
 /// What the block's next user writes.
 const NEXT_USER: u32 = 0xEE;
@@ -53,4 +53,22 @@ fn early_async_free(twin: Twin) -> Result<()> {
     }
     assert_eq!(host.get(), [FRESH; WORDS], "the download saw the block's next user");
     second.close()
+}
+
+/// A pinned staging buffer goes back to its cache while the upload from it is queued.
+fn staging_recycled(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (stream, luck, batch) = (device.stream()?, Luck::new()?, Buffer::filled(WORDS, 0)?);
+    let mut cache = PinnedCache::default();
+    let staging = cache.take(WORDS, FRESH)?;
+    stream.upload(&batch, &staging)?;
+    match twin {
+        Buggy => luck.outlast(&stream)?,
+        Fixed => stream.synchronize()?,
+    }
+    cache.give_back(staging);
+    let _next = cache.take(WORDS, NEXT_USER)?;
+    stream.synchronize()?;
+    assert_eq!(batch.read()?, [FRESH; WORDS], "the upload saw the buffer's next user");
+    Ok(())
 }

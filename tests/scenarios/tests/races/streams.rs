@@ -14,6 +14,9 @@ twins!(
     wait_before_record,
     writes_in_either_order,
     input_overwritten_while_read,
+    shared_workspace,
+    plain_copy_trusted,
+    double_buffer_overrun
 );
 
 /// Writes on `producer`, calls `between`, reads on `consumer`, and checks what was read.
@@ -135,5 +138,61 @@ fn input_overwritten_while_read(twin: Twin) -> Result<()> {
     writer.fill(&input, FRESH + 1)?;
     device.synchronize()?;
     assert_eq!(sum.read()?, [2 * FRESH; WORDS], "the reader saw the next batch");
+    Ok(())
+}
+
+/// Two streams each stage a value in the same workspace. Either may go first; it goes wrong only
+/// if one gets in between the other's two steps.
+fn shared_workspace(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (left, right, luck) = (device.stream()?, device.stream()?, Luck::new()?);
+    let workspace = Buffer::filled(WORDS, STALE)?;
+    let (a, b) = (Buffer::filled(WORDS, 0)?, Buffer::filled(WORDS, 0)?);
+    let double = |stream: &Stream, to: &Buffer, value| {
+        stream.fill(&workspace, value)?;
+        stream.add(to, &workspace, &workspace)
+    };
+    double(&left, &a, FRESH)?;
+    edge(twin, &left, &right, &luck)?;
+    double(&right, &b, FRESH + 1)?;
+    device.synchronize()?;
+    let sums = (a.read()?[0], b.read()?[0]);
+    assert_eq!(sums, (2 * FRESH, 2 * FRESH + 2), "one stream read the other's workspace");
+    Ok(())
+}
+
+/// A copy within the device returns before it is done, even without `Async` in its name.
+fn plain_copy_trusted(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (side, luck) = (device.stream()?, Luck::new()?);
+    let (x, source) = (Buffer::filled(WORDS, STALE)?, Buffer::filled(WORDS, FRESH)?);
+    x.copy_from(&source)?;
+    edge(twin, &device.legacy_stream(), &side, &luck)?;
+    side.add(&x, &x, &x)?;
+    device.synchronize()?;
+    assert_eq!(x.read()?, [2 * FRESH; WORDS], "the kernel ran before the copy");
+    Ok(())
+}
+
+/// A loader fills two buffers by turns. Nothing stops it from lapping their reader.
+fn double_buffer_overrun(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (loader, reader, luck) = (device.stream()?, device.stream()?, Luck::new()?);
+    let slots = [Buffer::filled(WORDS, 0)?, Buffer::filled(WORDS, 0)?];
+    let (total, consumed) = (Buffer::filled(WORDS, 0)?, [Event::new()?, Event::new()?]);
+    for batch in 1..=4 {
+        let turn = batch as usize % 2;
+        match twin {
+            Buggy if batch > 2 => luck.outlast(&reader)?,
+            Buggy => {}
+            Fixed => loader.wait(&consumed[turn])?,
+        }
+        loader.fill(&slots[turn], batch)?;
+        reader.wait_for(&loader)?;
+        reader.add(&total, &total, &slots[turn])?;
+        reader.record(&consumed[turn])?;
+    }
+    reader.synchronize()?;
+    assert_eq!(total.read()?, [1 + 2 + 3 + 4; WORDS], "a batch was overwritten before it was read");
     Ok(())
 }

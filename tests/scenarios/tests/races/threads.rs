@@ -1,11 +1,13 @@
-//! Races between threads, contexts and processes.
+//! Races between threads and between contexts.
 
-use cufault_scenarios::{Buffer, Device, Event, Memory, Peer, Pinned, Result, Role};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use cufault_scenarios::{Buffer, Device, Event, Memory, Pinned, Result, host_work};
 
 use crate::Twin::{self, Buggy, Fixed};
 use crate::{FRESH, Luck, STALE, WORDS};
 
-twins!(per_thread_streams, loader_thread, wrong_context_synced, ipc_consumer);
+twins!(per_thread_streams, loader_thread, wrong_context_synced, event_used_before_its_record);
 
 /// Runs `work` on a thread of its own, and `then` on this one while that thread is still there.
 fn beside(
@@ -83,21 +85,24 @@ fn wrong_context_synced(twin: Twin) -> Result<()> {
     Ok(())
 }
 
-/// Another process gets a buffer without the event that says when it is written.
-fn ipc_consumer(twin: Twin) -> Result<()> {
+/// A thread waits for an event that another is about to record. No order of the device's work
+/// shows that: the recording thread must be slow.
+fn event_used_before_its_record(twin: Twin) -> Result<()> {
     let device = Device::open()?;
-    let (stream, luck, written) = (device.stream()?, Luck::new()?, Event::shared()?);
-    let buffer = Buffer::filled(WORDS, STALE)?;
-    let exported = buffer.export()?;
-    let seen = Peer::spawn(Role::Reader)?.supervise(|reader| {
-        stream.fill(&buffer, FRESH)?;
+    let (stream, written) = (device.stream()?, Event::new()?);
+    let (output, recorded) = (Pinned::filled(WORDS, STALE)?, AtomicBool::new(false));
+    let seen = std::thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            device.bind()?;
+            stream.fill(&output, FRESH)?;
+            stream.record(&written).map(|()| recorded.store(true, SeqCst))
+        });
         match twin {
-            Buggy => luck.outlast(&stream)?,
-            Fixed => stream.record(&written).and_then(|()| reader.send(&written.export()?))?,
+            Buggy => host_work(|| recorded.load(SeqCst)),
+            Fixed => writer.join().expect("the writer does not panic")?,
         }
-        reader.send(&exported)?;
-        reader.answer()
+        written.synchronize().map(|()| output.get())
     })?;
-    assert_eq!(seen, [FRESH; WORDS], "the other process read before the kernel had run");
+    assert_eq!(seen, [FRESH; WORDS], "the host waited for an event that was not recorded yet");
     Ok(())
 }
