@@ -26,6 +26,8 @@ enum Command {
     Matrix(command::matrix::Args),
     /// Fail the 1st, 2nd, ... matching call, and expect an orderly end each time
     Sweep(sweep::Args),
+    /// Hunt flakes with legal timings only, and shrink a failure to the least that reproduces it
+    Shake(crate::shake::Args),
     /// Write a plan to start from, out of a trace of your tests
     Init(command::init::Args),
     /// Add, list and clear the faults of a running `cufault run`
@@ -54,6 +56,7 @@ impl Command {
             Self::Trace(args) => command::trace::main(args),
             Self::Matrix(args) => command::matrix::main(args),
             Self::Sweep(args) => sweep::main(args),
+            Self::Shake(args) => crate::shake::main(args),
             Self::Init(args) => command::init::main(args),
             Self::Ctl(args) => command::ctl::main(args),
             Self::List(args) => command::list::main(args),

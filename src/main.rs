@@ -18,6 +18,7 @@ mod plan;
 mod process;
 mod report;
 mod schema;
+mod shake;
 mod shell;
 mod sweep;
 mod terminal;

@@ -82,7 +82,7 @@ impl Engine {
     }
 
     /// Runs a trial whose faults do no harm, and keeps the outcome as a baseline.
-    pub(super) fn run_clean(&self, trial: &Trial, slot: Slot) -> Result<TestRun> {
+    pub fn run_clean(&self, trial: &Trial, slot: Slot) -> Result<TestRun> {
         let run = self.observe_for(Purpose::Baseline, trial, slot)?;
         let run = self.retry_if_expired(trial, &run, slot)?.unwrap_or(run);
         let failure = has_failed(&run).then(|| {

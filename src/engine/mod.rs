@@ -122,6 +122,11 @@ impl Engine {
         *lock(&self.hooks) |= Hooks::of(&self.orders(case));
     }
 
+    /// Ends a job's worker, so that its next trial starts in a new process.
+    pub fn retire(&self, slot: Slot) {
+        lock(&self.stations[slot.0]).take();
+    }
+
     fn orders(&self, case: &Case) -> Orders {
         let mut watch = Watch { inert: true, ..case.watch.clone() };
         if self.options.outputs.wants_timeline() {

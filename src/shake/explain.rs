@@ -1,0 +1,231 @@
+//! A failure in words: which work was held, on which stream, queued from where, and what ran
+//! ahead of it. Every line is read from the journal of a run that failed.
+
+use std::collections::HashSet;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use cufault_api::{Role, Symbol, Work};
+use cufault_frames::{OwnCode, Sites};
+use cufault_injector::{Action, Call, Evidence, Fault, Queued, Span, StreamName, quantity};
+
+use super::held::{self, Held};
+use super::shape::is_work;
+use super::shrink::Culprit;
+use super::subject::{Failure, Subject};
+use crate::engine::lock;
+use crate::error::{Context, Result};
+
+/// How many of a site's callers are shown. Launches often go through a wrapper or two.
+const CALLERS: usize = 3;
+/// The most lines of one kind, and the most suspects told where none is proved.
+const LISTED: usize = 3;
+
+/// Explains failures.
+pub struct Narrator {
+    own: Mutex<Sites>,
+    /// For tests that lie outside the working folder.
+    elsewhere: Mutex<Sites>,
+}
+
+impl Narrator {
+    /// One that takes the working folder for the user's project.
+    pub fn new() -> Result<Self> {
+        let folder = std::env::current_dir().context("finding the working folder")?;
+        let sites = |include: &[&str], exclude: &[&str]| {
+            let [include, exclude] =
+                [include, exclude].map(|list| list.iter().map(ToString::to_string).collect());
+            Mutex::new(Sites::new(OwnCode::new(&folder, include, exclude), CALLERS))
+        };
+        let installed = ["site-packages", "dist-packages", "lib/python3.*"];
+        let elsewhere = sites(&["*.py", "*.cu", "*.cpp", "*.cc"], &installed);
+        Ok(Self { own: sites(&[], &[]), elsewhere })
+    }
+
+    /// The lines for a confirmed failure.
+    pub fn explain(
+        &self,
+        subject: Subject,
+        failure: &Failure,
+        culprit: Option<Culprit>,
+    ) -> Result<Vec<String>> {
+        if let Some(Culprit { evidence, work }) = culprit {
+            let mut lines = self.held_work(&evidence, &Held::of(&evidence), work);
+            lines.push(FIX_LATE_WORK.into());
+            return Ok(lines);
+        }
+        // Taking stacks changes the timing a little. If that saves the test, the firing must do.
+        let watched = subject.reproduce(&failure.schedule, &failure.run, held::watch())?;
+        let evidence = &watched.as_ref().unwrap_or(failure).run.evidence;
+        let mut lines = Vec::new();
+        for fault in &failure.schedule.faults {
+            lines.extend(self.firing(evidence, fault));
+        }
+        if failure.schedule.lazy.is_some() {
+            let held = Held::of(evidence);
+            lines.push(
+                "no one call's stall is enough; of the work held, these are likeliest".into(),
+            );
+            for batch in held.suspects(LISTED) {
+                lines.extend(self.held_work(evidence, &held, batch.work[0]));
+            }
+            lines.push(FIX_LATE_WORK.into());
+        }
+        Ok(lines)
+    }
+
+    fn held_work(&self, evidence: &Evidence, held: &Held, work: usize) -> Vec<String> {
+        let late = &held.queued[work];
+        let opening = held.batch_of(work).and_then(|batch| batch.opening);
+        let mut lines = vec![format!("held:    {}", self.queued(late, &late.call))];
+        let ahead = held.ahead_of(work).into_iter().map(|work| self.queued(work, &late.call));
+        lines.extend(listed("ahead:   ", ahead));
+
+        let end = opening.map_or(Duration::MAX, |opening| opening.at);
+        let returned = spans_within(evidence, late.call.at, end).filter(|span| {
+            is_wait(span.call.symbol) && span.call.pid == late.call.pid && span.result == 0
+        });
+        let returned = returned
+            .map(|span| format!("{} returned, and did not cover it", self.span(span, &late.call)));
+        lines.extend(listed("ahead:   ", returned));
+        let after = |time: Duration| rounded(time.saturating_sub(late.call.at));
+        lines.push(match opening.map(|opening| (after(opening.at), opening.by)) {
+            Some((after, Some(by))) => format!(
+                "ahead:   the host, for {after}, until {}{} needed it",
+                by.symbol.base(),
+                self.origin(by, &late.call, "at")
+            ),
+            Some((after, None)) => format!("ahead:   the host, which had not waited after {after}"),
+            None => "ahead:   the host, which never waited for it".into(),
+        });
+        lines
+    }
+
+    fn firing(&self, evidence: &Evidence, fault: &Fault) -> Vec<String> {
+        let firings = evidence.firings.iter().map(|firing| &firing.call);
+        let Some(call) = firings.min_by_key(|call| call.at) else { return Vec::new() };
+        let mut fired = evidence.spans.iter().filter(|span| span.fault.is_some());
+        let span = fired.find(|span| span.call.thread == call.thread);
+        let stream = span.and_then(|span| span.stream);
+        let name = format!("{}{}{}", call.symbol.base(), on(stream), self.origin(call, call, "at"));
+        let (first, fix, pause) = match fault.action {
+            Action::Stall(pause) => (format!("held:    {name}, for {pause}"), FIX_LATE_WORK, pause),
+            Action::DelayCallback(pause) => {
+                (format!("held:    the callback of {name}, for {pause}"), FIX_LATE_WORK, pause)
+            }
+            Action::Delay(pause) => {
+                (format!("paused:  its thread, for {pause}, before {name}"), FIX_SLOW_HOST, pause)
+            }
+            Action::DelayAfter(pause) => {
+                (format!("paused:  its thread, for {pause}, after {name}"), FIX_SLOW_HOST, pause)
+            }
+            _ => {
+                let blocked = format!("blocked: {name}, until its work was done");
+                return vec![blocked, FIX_BLOCKING.into()];
+            }
+        };
+        let host_goes_on = fix == FIX_LATE_WORK;
+        let mut meanwhile: Vec<&Span> = spans_within(evidence, call.at, call.at + pause.most)
+            .filter(|span| host_goes_on || span.call.thread != call.thread)
+            .filter(|span| !host_goes_on || span.call.pid != call.pid || span.stream != stream)
+            .filter(|span| has_error(span) || tells_order(span.call.symbol))
+            .collect();
+        meanwhile.sort_by_key(|span| !has_error(span));
+        let meanwhile = meanwhile.into_iter().map(|span| match has_error(span) {
+            true => format!("{}, which failed with code {}", self.span(span, call), span.result),
+            false => self.span(span, call),
+        });
+        [first]
+            .into_iter()
+            .chain(listed("ahead:   the call of ", meanwhile))
+            .chain([fix.into()])
+            .collect()
+    }
+
+    fn queued(&self, work: &Queued, reference: &Call) -> String {
+        let call = work.call.symbol.base();
+        let what = match (&work.kernel, work.call.symbol.meaning().role) {
+            (Some(kernel), _) => format!("the kernel `{kernel}`"),
+            (_, Role::Work(Work::Copy(_))) => format!("a copy ({call})"),
+            (_, Role::Work(Work::Callback { .. })) => format!("a host function ({call})"),
+            _ => call.into(),
+        };
+        format!("{what} on {}{}", work.stream, self.origin(&work.call, reference, "queued from"))
+    }
+
+    fn span(&self, span: &Span, reference: &Call) -> String {
+        let origin = self.origin(&span.call, reference, "at");
+        format!("{}{}{origin}", span.call.symbol.base(), on(span.stream))
+    }
+
+    /// Who made a call, if not the thread of `reference`, and from where.
+    fn origin(&self, call: &Call, reference: &Call, from: &str) -> String {
+        let who = match (call.pid == reference.pid, call.thread == reference.thread) {
+            (false, _) => " in another process",
+            (_, false) => " in another thread",
+            _ => "",
+        };
+        let own = lock(&self.own).own(&call.stack);
+        let site = own.or_else(|| lock(&self.elsewhere).nearest(&call.stack));
+        site.map_or(who.into(), |site| format!("{who}, {from} {site}"))
+    }
+}
+
+const FIX_LATE_WORK: &str = "fix:     make whatever uses, reuses or frees its memory wait for it: \
+    another stream by an event, the host by a sync";
+const FIX_SLOW_HOST: &str = "fix:     the test counts on this thread being quick: \
+    order it against other threads, processes and timers by a lock, a join or a message";
+const FIX_BLOCKING: &str = "fix:     the test counts on this call returning at once, \
+    which CUDA does not promise: do first what its work waits for";
+
+fn on(stream: Option<StreamName>) -> String {
+    stream.map_or(String::new(), |stream| format!(" on {stream}"))
+}
+
+/// The calls that began after `start`, and had returned by `end`.
+fn spans_within(
+    evidence: &Evidence,
+    start: Duration,
+    end: Duration,
+) -> impl Iterator<Item = &Span> {
+    evidence.spans.iter().filter(move |span| {
+        span.call.at > start && span.duration.is_some_and(|took| span.call.at + took < end)
+    })
+}
+
+fn is_wait(symbol: Symbol) -> bool {
+    use Role::*;
+    matches!(symbol.meaning().role, StreamSync | EventSync { .. } | ContextSync { .. })
+}
+
+fn tells_order(symbol: Symbol) -> bool {
+    use Role::*;
+    let meaning = symbol.meaning();
+    is_work(symbol)
+        || is_wait(symbol)
+        || meaning.lifetime.is_some()
+        || matches!(
+            meaning.role,
+            StreamQuery | EventQuery { .. } | EventRecord { .. } | StreamWait { .. }
+        )
+}
+
+fn has_error(span: &Span) -> bool {
+    span.result != 0 && span.result != cufault_api::cuda::CUDA_ERROR_NOT_READY
+}
+
+/// The first few distinct lines, and how many more there are.
+fn listed(label: &str, lines: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let distinct: Vec<String> = lines.filter(|line| seen.insert(line.clone())).collect();
+    let more = distinct.len().saturating_sub(LISTED);
+    let more = (more > 0).then(|| format!("         and {more} more"));
+    distinct.iter().take(LISTED).map(|line| format!("{label}{line}")).chain(more).collect()
+}
+
+fn rounded(time: Duration) -> String {
+    match time.as_millis() as u64 {
+        0 => "under 1ms".into(),
+        milliseconds => quantity::format_duration(Duration::from_millis(milliseconds)),
+    }
+}
