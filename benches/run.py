@@ -14,9 +14,15 @@ from pathlib import Path
 import calls
 import real_gpu
 import startup
+import warm_workers
 from figures import print_table
 
-PARTS = {"calls": calls.measure, "startup": startup.measure, "gpu": real_gpu.measure}
+PARTS = {
+    "calls": calls.measure,
+    "startup": startup.measure,
+    "workers": warm_workers.measure,
+    "gpu": real_gpu.measure,
+}
 
 
 def main() -> None:

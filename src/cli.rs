@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::{command, doctor, report, schema, sweep, terminal};
+use crate::{command, doctor, mutate, report, schema, sweep, terminal};
 
 /// Fault injection for the CUDA driver API, and the proof that a test detects the fault.
 #[derive(Parser)]
@@ -24,6 +24,8 @@ enum Command {
     Trace(command::trace::Args),
     /// Run every case of a plan against its tests
     Matrix(command::matrix::Args),
+    /// Break each sync, wait, query and graph update in turn, and say which tests notice
+    Mutate(mutate::Args),
     /// Fail the 1st, 2nd, ... matching call, and expect an orderly end each time
     Sweep(sweep::Args),
     /// Hunt flakes with legal timings only, and shrink a failure to the least that reproduces it
@@ -55,6 +57,7 @@ impl Command {
             Self::Run(args) => command::run::main(args),
             Self::Trace(args) => command::trace::main(args),
             Self::Matrix(args) => command::matrix::main(args),
+            Self::Mutate(args) => mutate::main(args),
             Self::Sweep(args) => sweep::main(args),
             Self::Shake(args) => crate::shake::main(args),
             Self::Init(args) => command::init::main(args),

@@ -15,7 +15,7 @@ mod spares;
 mod symbolizer;
 
 pub use capture::{capture, python_unsupported};
-pub use own_code::OwnCode;
+pub use own_code::{OwnCode, within};
 pub use place::on_stack;
 pub use site::{Site, Sites};
 pub use symbolizer::{Location, Position, Symbolizer};

@@ -98,7 +98,7 @@ fn is_foreign(file: &str) -> bool {
 }
 
 /// Whether the pattern names the file or a folder above it.
-fn within(pattern: &str, file: &str) -> bool {
+pub fn within(pattern: &str, file: &str) -> bool {
     Path::new(file).ancestors().filter_map(Path::to_str).any(|path| path::names(pattern, path))
 }
 

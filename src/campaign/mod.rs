@@ -4,7 +4,7 @@
 mod ledger;
 pub mod shard;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Mutex;
 
 use crate::engine::{Engine, Slot, Trial, lock};
@@ -27,6 +27,11 @@ pub trait Task: Sync {
     /// About how many trials it runs. It must be the same on any machine.
     fn weight(&self) -> usize {
         1
+    }
+
+    /// Tasks of one family go to one shard, since their results are only judged together.
+    fn family(&self) -> String {
+        self.key()
     }
 }
 
@@ -106,7 +111,7 @@ impl<'a> Campaign<'a> {
         }
         (self.report.fingerprint, self.unwritten) = (fingerprint, true);
         let done: HashSet<String> = self.report.results.iter().map(T::key_of).collect();
-        let ours = shard::deal(&keyed, self.report.shard);
+        let ours = deal_families(tasks, self.report.shard);
         let due = (0..tasks.len()).filter(|&index| ours[index] && !done.contains(&keyed[index].0));
         let due: Vec<&T> = due.map(|index| &tasks[index]).collect();
         drop((keyed, done));
@@ -155,6 +160,17 @@ impl Drop for Campaign<'_> {
             _ => {}
         }
     }
+}
+
+/// For each task, whether it is `shard`'s.
+fn deal_families(tasks: &[impl Task], shard: Shard) -> Vec<bool> {
+    let mut weights = BTreeMap::<String, usize>::new();
+    tasks.iter().for_each(|task| *weights.entry(task.family()).or_default() += task.weight());
+    let families: Vec<_> = weights.into_iter().collect();
+    let dealt = families.iter().zip(shard::deal(&families, shard));
+    let ours: HashSet<&String> =
+        dealt.filter_map(|((name, _), ours)| ours.then_some(name)).collect();
+    tasks.iter().map(|task| ours.contains(&task.family())).collect()
 }
 
 fn cannot_resume(difference: &str) -> Error {

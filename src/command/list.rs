@@ -4,6 +4,7 @@ use cufault_api::{Class, Code, Library, Symbol, SymbolSet};
 use cufault_injector::{ACTIONS, Calls, FILTERS, Profile};
 
 use crate::error::Result;
+use crate::mutate::OPERATORS;
 use crate::options::refusal;
 use crate::terminal;
 
@@ -31,6 +32,9 @@ enum Topic {
     Codes,
     /// The named sets of faults
     Profiles,
+    /// The operators of `cufault mutate`
+    #[value(alias = "operators")]
+    Mutants,
 }
 
 /// Prints the list.
@@ -77,6 +81,12 @@ impl Topic {
                     .iter()
                     .map(|profile| [profile.name, profile.summary, profile.text]);
                 table(["PROFILE", "MODELS", "FAULTS"], rows)
+            }
+            Self::Mutants => {
+                let rows = OPERATORS.iter().map(|one| {
+                    [one.name, one.models, if one.lazy { "yes" } else { "no" }, one.text]
+                });
+                table(["OPERATOR", "MODELS", "LAZY", "FAULT"], rows)
             }
         }
     }

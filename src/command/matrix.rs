@@ -56,13 +56,7 @@ pub fn main(args: Args) -> Result<u8> {
     let plan = Plan::load(&args.plan)?;
     let planned = choose_cases(&plan, &args)?;
     let given = &args.options;
-    let options = Options {
-        driver: given.driver.or(plan.driver),
-        seed: given.seed.or(plan.seed),
-        deadline: given.deadline.or(plan.deadline),
-        jobs: given.jobs.or(plan.jobs),
-        ..given.clone()
-    };
+    let options = plan.complete(given);
     let common =
         Some(&args.command).filter(|command| !command.is_empty()).or(plan.command.as_ref());
     let commands = planned.iter().map(|case| {

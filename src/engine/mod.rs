@@ -187,6 +187,7 @@ impl Engine {
             sought: case.message.as_ref(),
             input: &self.input,
             purpose,
+            cold: case.cold,
         })?;
         self.input.check()?;
         self.relay_notes(&run);

@@ -31,6 +31,8 @@ pub struct Case {
     pub deadline: Option<Duration>,
     /// What the shim should write down besides firings.
     pub watch: Watch,
+    /// Whether each run needs a new process, even where workers are kept warm.
+    pub cold: bool,
 }
 
 impl Case {
@@ -45,6 +47,7 @@ impl Case {
             message: None,
             deadline: None,
             watch: Watch::default(),
+            cold: false,
         }
     }
 

@@ -158,6 +158,8 @@ pub struct Request<'a> {
     pub input: &'a Input,
     /// Why it is run.
     pub purpose: Purpose,
+    /// Whether it needs a new process, even where workers are kept warm.
+    pub cold: bool,
 }
 
 /// Why a test is run.
@@ -206,4 +208,6 @@ pub struct TestRun {
     pub overrun: Option<Overrun>,
     /// What the shim wrote down during it.
     pub evidence: Evidence,
+    /// Whether its process goes on to run other tests.
+    pub warm: bool,
 }

@@ -39,6 +39,7 @@ impl Plain {
             _ => Outcome::Fail,
         };
         TestRun {
+            warm: false,
             test: self.0.id(),
             outcome,
             crashed: ending.crashed(),

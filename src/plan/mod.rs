@@ -15,11 +15,11 @@ use regex::Regex;
 
 use crate::error::{Error, Result};
 use crate::injection::{self, Injection};
-use crate::options::{self, MOST_JOBS};
+use crate::options::{self, MOST_JOBS, Options};
 use crate::report::{Driver, Expect, Verdict};
 use crate::text::{self, Text};
 use format::{AcceptEntry, CaseEntry, Located, Scalar, Strings};
-pub use format::{Mutate, PlanFile};
+pub use format::{Mutate, PlanFile, Survivor};
 
 /// Where a plan is, unless another place is given.
 pub const DEFAULT_FILE: &str = "cufault.toml";
@@ -97,6 +97,17 @@ impl Accept {
 }
 
 impl Plan {
+    /// `given`, with the plan's settings in place of those that it leaves out.
+    pub fn complete(&self, given: &Options) -> Options {
+        Options {
+            driver: given.driver.or(self.driver),
+            seed: given.seed.or(self.seed),
+            deadline: given.deadline.or(self.deadline),
+            jobs: given.jobs.or(self.jobs),
+            ..given.clone()
+        }
+    }
+
     /// Reads a plan's file.
     pub fn load(path: &Path) -> Result<Self> {
         let text =

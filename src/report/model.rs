@@ -38,6 +38,9 @@ pub struct Report {
     /// Whether the campaign stopped before its end. A partial report is never green.
     #[serde(default)]
     pub partial: bool,
+    /// Whether there was rightly nothing to judge, as when a diff touches no mutant.
+    #[serde(default)]
+    pub vacuous: bool,
     /// One result for each fault set and test. A trace has none.
     #[serde(default)]
     pub results: Vec<Row>,
@@ -70,6 +73,7 @@ impl Report {
             shard: Shard::WHOLE,
             fingerprint: String::new(),
             partial: false,
+            vacuous: false,
             results: Vec::new(),
             calls: Vec::new(),
             tests: Vec::new(),
@@ -97,6 +101,9 @@ impl Serialize for Report {
         map.serialize_entry("shard", &self.shard)?;
         map.serialize_entry("fingerprint", &self.fingerprint)?;
         map.serialize_entry("partial", &self.partial)?;
+        if self.vacuous {
+            map.serialize_entry("vacuous", &true)?;
+        }
         if self.kind == Kind::Trace {
             map.serialize_entry("calls", &self.calls)?;
             map.serialize_entry("tests", &self.tests)?;

@@ -170,7 +170,7 @@ impl Report {
         let whole = self.shard == Shard::WHOLE && self.kind != Kind::Trace;
         if self.partial {
             Status::Red
-        } else if whole && self.results.iter().all(tells_nothing) {
+        } else if whole && !self.vacuous && self.results.iter().all(tells_nothing) {
             Status::Unjudged
         } else if self.problems().is_empty() {
             Status::Green

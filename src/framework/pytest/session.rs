@@ -156,7 +156,7 @@ impl Session {
         }
         if reusable && strays.is_empty() && !run.evidence.damaged {
             self.channel = Some(channel);
-            return Ok(run);
+            return Ok(TestRun { warm: true, ..run });
         }
         // Python ends daemons and pools as it exits, so only its exit shows what is left behind.
         run.overrun = match channel.close(PARTING)?.overrun {
@@ -184,6 +184,7 @@ impl Session {
             elapsed: ending.elapsed,
             overrun: ending.overrun,
             evidence: self.journal.take(),
+            warm: false,
         }
     }
 }

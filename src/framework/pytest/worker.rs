@@ -90,9 +90,11 @@ impl Worker for Warm {
             return Session::run_from_start(&self.pytest, self.slot, request);
         }
         if self.pytest.invocation.choice.cold
+            || request.cold
             || !is_baseline && faults.iter().any(needs_own_process)
         {
-            return Session::start(&self.pytest, self.slot, self.hooks)?.run(request);
+            let run = Session::start(&self.pytest, self.slot, self.hooks)?.run(request)?;
+            return Ok(TestRun { warm: false, ..run });
         }
         let session = self.session()?;
         let used = session.is_used();
