@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::path;
+use crate::{Position, path};
 
 /// Other people's code, wherever in a project it was installed or downloaded to.
 const FOREIGN: [&str; 9] = [
@@ -19,6 +19,18 @@ const FOREIGN: [&str; 9] = [
 
 /// Where systems and toolchains keep theirs. These count only if the project is not inside one.
 const SYSTEM: [&str; 7] = ["/usr", "/lib", "/lib64", "/opt", "/nix", "/rustc", "/rust/deps"];
+
+/// Why a position may be the user's, weakest first. On one stack only a binary's strongest count:
+/// the rest of it is what was linked in, such as a static cudart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Claim {
+    /// It has no debug info, and is in the user's binary.
+    Address,
+    /// It was compiled into the user's binary from elsewhere, as when the folder is a build tree.
+    Compiled,
+    /// It is in the user's source.
+    Source,
+}
 
 /// The user's own code: what is under the project's folder, less the packages installed there.
 #[derive(Clone, Debug)]
@@ -37,8 +49,21 @@ impl OwnCode {
         Self { root: root.canonicalize().unwrap_or_else(|_| root.to_owned()), include, exclude }
     }
 
+    /// Why a position in the binary `module` may be the user's, if it may.
+    pub(crate) fn claim(&self, position: &Position, module: Option<&str>) -> Option<Claim> {
+        let file = position.path();
+        if self.holds(file, module) {
+            let is_source = matches!(position, Position::Source { .. });
+            return Some(if is_source { Claim::Source } else { Claim::Address });
+        }
+        let excluded = self.exclude.iter().any(|pattern| within(pattern, file));
+        let others = excluded || !file.starts_with('/') || is_foreign(file) || self.is_system(file);
+        let elsewhere = !others && self.relative(file).is_none();
+        (elsewhere && self.holds(module?, module)).then_some(Claim::Compiled)
+    }
+
     /// Whether code from `file` is the user's. `module` is the binary that it was compiled into.
-    pub(crate) fn holds(&self, file: &str, module: Option<&str>) -> bool {
+    fn holds(&self, file: &str, module: Option<&str>) -> bool {
         let named = |patterns: &[String]| {
             patterns.iter().any(|pattern| {
                 within(pattern, file) || module.is_some_and(|module| within(pattern, module))

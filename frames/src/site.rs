@@ -7,6 +7,7 @@ use std::{fmt, fs};
 
 use cufault_injector::{Frame, Place, Stack};
 
+use crate::own_code::Claim;
 use crate::symbolizer::{Location, Position, Symbolizer, Symbols};
 use crate::{OwnCode, path};
 
@@ -39,7 +40,7 @@ impl fmt::Display for Site {
 struct Level {
     /// As sites show it.
     shown: Arc<Position>,
-    own: bool,
+    claim: Option<Claim>,
 }
 
 /// Finds the sites of stacks, and the filters that select them again.
@@ -146,8 +147,20 @@ impl Sites {
 
     fn innermost(&mut self, stack: &Stack, only_own: bool) -> Option<Site> {
         stack.iter().for_each(|frame| self.learn(frame));
-        let levels = stack.iter().filter_map(|frame| self.frames.get(frame)).flatten();
-        let positions = levels.filter(|level| level.own || !only_own).map(|level| &level.shown);
+        let frames =
+            without_entry_point(stack).iter().filter_map(|at| self.frames.get_key_value(at));
+        let levels =
+            frames.flat_map(|(frame, levels)| levels.iter().map(|one| (module(frame), one)));
+        let mut best = HashMap::new();
+        for (module, level) in levels.clone() {
+            let claim = best.entry(module).or_insert(None);
+            *claim = level.claim.max(*claim);
+        }
+        let positions = levels
+            .filter(|(module, level)| {
+                !only_own || level.claim.is_some() && level.claim == best[module]
+            })
+            .map(|(_, level)| &level.shown);
         let mut site =
             Site { position: Position::clone(positions.clone().next()?), callers: Vec::new() };
         for caller in positions.clone() {
@@ -164,10 +177,6 @@ impl Sites {
         if self.frames.contains_key(frame) {
             return;
         }
-        let module = match &**frame {
-            Frame::Native { module, .. } => Some(module.as_str()),
-            Frame::Python { .. } => None,
-        };
         let mut levels = Vec::new();
         for Location { position, .. } in self.symbolizer.locate_with(frame, Symbols::Skip) {
             let file = position.path();
@@ -176,7 +185,8 @@ impl Sites {
             self.recorded.entry(shown.clone()).or_insert_with(new).0.insert(file.to_owned());
             let name = position.with_path(path::file_name(file));
             self.namesakes.entry(name).or_default().insert(file.to_owned());
-            levels.push(Level { shown: Arc::new(shown), own: self.own.holds(file, module) });
+            let claim = self.own.claim(&position, module(frame));
+            levels.push(Level { shown: Arc::new(shown), claim });
         }
         self.frames.insert(frame.clone(), levels);
     }
@@ -189,5 +199,22 @@ impl Sites {
     fn shown(&self, position: &Position) -> Position {
         let relative = self.own.relative(position.path());
         relative.map_or_else(|| position.clone(), |relative| position.with_path(&relative))
+    }
+}
+
+fn module(frame: &Frame) -> Option<&str> {
+    match frame {
+        Frame::Native { module, .. } => Some(module),
+        Frame::Python { .. } => None,
+    }
+}
+
+/// Leaves out `_start`, which is in the user's program and under every call of its main thread.
+fn without_entry_point(stack: &[Arc<Frame>]) -> &[Arc<Frame>] {
+    let is_libc =
+        |module| ["libc.so", "libc-2"].iter().any(|name| path::file_name(module).starts_with(name));
+    match stack {
+        [.., start_main, _] if module(start_main).is_some_and(is_libc) => &stack[..stack.len() - 1],
+        _ => stack,
     }
 }

@@ -111,6 +111,33 @@ fn without_debug_info_a_site_is_an_address_and_a_symbol() {
 }
 
 #[test]
+fn a_build_folder_owns_the_source_that_was_compiled_into_it() {
+    let (folder, stack) = built_by(
+        "mkdir build; cc $LIB -g calls.c; mv libcalls.so build; ln -s build/libcalls.so .",
+    );
+    let site = sites_in(folder.path().join("build"), 0).own(&stack).unwrap();
+    assert!(site.to_string().ends_with(&format!("/calls.c:{}", line(C, "inlined"))), "{site}");
+}
+
+#[test]
+fn code_that_was_linked_in_without_debug_info_is_passed_over() {
+    // As a static cudart is.
+    let (folder, stack) = built_by(
+        "cc -fPIC -Denter=runtime -c calls.c
+         echo 'void runtime(void *); void enter(void *back) { runtime(back); }' >app.c
+         cc $LIB -O0 -g app.c calls.o",
+    );
+    assert_eq!(sites_in(&folder, 5).own(&stack).unwrap().to_string(), "app.c:1");
+}
+
+#[test]
+fn a_program_s_entry_point_is_no_site() {
+    let frame = |module: &str| Arc::new(Frame::Native { module: module.into(), address: 16 });
+    let at_exit = ["/usr/lib/libother.so", "/lib/libc.so.6", "/app/main"].map(frame).to_vec();
+    assert_eq!(sites_in("/app", 0).own(&at_exit), None);
+}
+
+#[test]
 fn cpp_functions_are_named_with_or_without_their_namespace() {
     for script in ["c++ $LIB -g methods.cpp", "c++ $LIB methods.cpp"] {
         let (_folder, stack) = built_by(script);

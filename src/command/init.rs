@@ -1,10 +1,13 @@
 //! `cufault init`: a plan to start from, with a case for each kind of call that the tests make.
 
 use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use cufault_api::{Symbol, SymbolSet};
 use cufault_injector::Calls;
+use rustix::stdio::dup2_stdout;
 use toml::Value;
 
 use super::trace::trace;
@@ -111,7 +114,11 @@ pub fn main(args: Args) -> Result<u8> {
         return Err(Error::usage(format_args!("{path} exists already"))
             .help("add --force to replace it, or --output FILE"));
     }
-    let (report, code) = trace(&args.options, &args.target.command, SymbolSet::EMPTY)?;
+    let run = || trace(&args.options, &args.target.command, SymbolSet::EMPTY);
+    let (report, code) = match to_stdout {
+        true => with_output_aside(run).context("redirecting the command's output")??,
+        false => run()?,
+    };
     let cases: Vec<String> = RECIPES.iter().filter_map(|recipe| recipe.case(&report)).collect();
     if cases.is_empty() {
         let failed = (code != 0).then(|| format!("it exited with {code}; make it pass first"));
@@ -135,6 +142,16 @@ pub fn main(args: Args) -> Result<u8> {
         ));
     }
     Ok(0)
+}
+
+/// Does `work` with the standard output leading to the standard error.
+fn with_output_aside<T>(work: impl FnOnce() -> T) -> io::Result<T> {
+    let kept = io::stdout().as_fd().try_clone_to_owned()?;
+    dup2_stdout(io::stderr())?;
+    let done = work();
+    io::stdout().flush()?;
+    dup2_stdout(kept)?;
+    Ok(done)
 }
 
 fn heading(command: &[OsString], options: &Options) -> Result<String> {

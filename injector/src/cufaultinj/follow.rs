@@ -30,7 +30,7 @@ impl Source {
     pub fn open(path: &Path) -> Self {
         // The program may change its working folder.
         let absolute = path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let applied = version(&absolute);
+        let applied = version(path);
         Self { name: path.display().to_string(), path: absolute, seen: applied.clone(), applied }
     }
 
