@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::{Position, path};
 
 /// Other people's code, wherever in a project it was installed or downloaded to.
-const FOREIGN: [&str; 9] = [
+const FOREIGN: [&str; 11] = [
     "site-packages",
     "dist-packages",
     "lib/python3.*",
@@ -15,6 +15,9 @@ const FOREIGN: [&str; 9] = [
     ".rustup",
     "_deps",
     "node_modules",
+    // The CUDA toolkit's headers, and the launch stubs that nvcc writes.
+    "targets/*-linux",
+    "tmpxft_*",
 ];
 
 /// Where systems and toolchains keep theirs. These count only if the project is not inside one.
@@ -116,6 +119,14 @@ impl OwnCode {
                 .any(|mark| self.root.join(folder).join(mark).exists())
         })
     }
+}
+
+/// Whether a function is the CUDA runtime's, or a launch stub that nvcc wrote.
+pub(crate) fn is_cudart(function: &str) -> bool {
+    let is_call = |rest: &str| rest.starts_with(|first: char| first.is_ascii_uppercase());
+    let inner = ["libcudart_static_", "cudart::", "__cuda", "__device_stub__"];
+    function.strip_prefix("cuda").is_some_and(is_call)
+        || inner.iter().any(|prefix| function.starts_with(prefix))
 }
 
 fn is_foreign(file: &str) -> bool {

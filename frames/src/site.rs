@@ -7,7 +7,7 @@ use std::{fmt, fs};
 
 use cufault_injector::{Frame, Place, Stack};
 
-use crate::own_code::Claim;
+use crate::own_code::{self, Claim};
 use crate::symbolizer::{Location, Position, Symbolizer, Symbols};
 use crate::{OwnCode, path};
 
@@ -185,10 +185,17 @@ impl Sites {
             self.recorded.entry(shown.clone()).or_insert_with(new).0.insert(file.to_owned());
             let name = position.with_path(path::file_name(file));
             self.namesakes.entry(name).or_default().insert(file.to_owned());
-            let claim = self.own.claim(&position, module(frame));
+            let claim = (self.own.claim(&position, module(frame)))
+                .filter(|claim| *claim != Claim::Address || !self.is_in_cudart(frame));
             levels.push(Level { shown: Arc::new(shown), claim });
         }
         self.frames.insert(frame.clone(), levels);
+    }
+
+    /// nvcc links the runtime statically and writes no debug info, unless it is told otherwise.
+    fn is_in_cudart(&mut self, frame: &Frame) -> bool {
+        let mut names = self.symbolizer.locate(frame).into_iter().filter_map(|at| at.function);
+        names.any(|name| own_code::is_cudart(&name))
     }
 
     fn locate(&mut self, frame: &Frame) -> Vec<Location> {

@@ -131,6 +131,18 @@ fn code_that_was_linked_in_without_debug_info_is_passed_over() {
 }
 
 #[test]
+fn a_static_runtime_is_known_by_its_names() {
+    let (folder, stack) = built_by(
+        "cc -fPIC -Denter=cudaMalloc -Dhidden=libcudart_static_4f -c calls.c
+         echo 'void cudaMalloc(void *); void enter(void *back) { cudaMalloc(back); }' >app.c
+         cc $LIB -O0 app.c calls.o",
+    );
+    let mut sites = sites_in(&folder, 0);
+    let site = sites.own(&stack).unwrap();
+    assert_eq!(sites.function(&site).as_deref(), Some("enter"));
+}
+
+#[test]
 fn a_program_s_entry_point_is_no_site() {
     let frame = |module: &str| Arc::new(Frame::Native { module: module.into(), address: 16 });
     let at_exit = ["/usr/lib/libother.so", "/lib/libc.so.6", "/app/main"].map(frame).to_vec();
