@@ -96,7 +96,8 @@ impl Injection {
         self.all_faults().iter().map(Fault::to_string).chain(self.limit()).collect()
     }
 
-    fn limit(&self) -> Option<String> {
+    /// The name under which the memory limit fires.
+    pub fn limit(&self) -> Option<String> {
         self.memory_limit.map(|limit| format!("memory-limit={}", quantity::format_size(limit)))
     }
 

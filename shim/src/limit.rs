@@ -57,7 +57,7 @@ pub fn apply(call: &Call, invoke: impl FnOnce() -> u64) -> u64 {
     match call.meaning().lifetime {
         Some(Lifetime::Make(kind @ (DeviceMemory | PoolMemory | PhysicalMemory), out)) => {
             let Ok(charge) = charge(call, kind, limit) else {
-                watch::refused(call, format!("memory-limit={}", quantity::format_size(limit)));
+                fired(call, limit);
                 return CUDA_ERROR_OUT_OF_MEMORY.into();
             };
             let result = invoke();
@@ -90,11 +90,16 @@ pub fn apply(call: &Call, invoke: impl FnOnce() -> u64) -> u64 {
                 Some(Lifetime::Release(Pool, pool)) => {
                     _ = ACCOUNTS.lock().pools.remove(&call.value(pool))
                 }
-                _ => shrink_report(call, limit),
+                _ if shrink_report(call, limit) => fired(call, limit),
+                _ => {}
             }
             result
         }
     }
+}
+
+fn fired(call: &Call, limit: u64) {
+    watch::limited(call, format!("memory-limit={}", quantity::format_size(limit)));
 }
 
 impl Accounts {
@@ -142,33 +147,40 @@ fn charge(call: &Call, kind: Resource, limit: u64) -> Result<Option<Arc<Charge>>
     Ok(Some(Arc::new(Charge { used, bytes, context })))
 }
 
-fn shrink_report(call: &Call, limit: u64) {
-    let shrink = |out, most: u64| call.set_output(out, call.output(out).unwrap_or(0).min(most));
+/// Says whether that changed the report.
+fn shrink_report(call: &Call, limit: u64) -> bool {
+    let shrink = |out, most: u64| {
+        let real = call.output(out).unwrap_or(0);
+        call.set_output(out, real.min(most));
+        real > most
+    };
     match call.meaning().role {
         Role::TotalMemory { total, .. } => shrink(total, limit),
         Role::MemoryInfo { free, total } => {
-            shrink(total, limit);
-            shrink(free, limit.saturating_sub(driver::current_device().map_or(0, used)));
+            shrink(total, limit)
+                | shrink(free, limit.saturating_sub(driver::current_device().map_or(0, used)))
         }
         Role::NvmlMemory { device, memory, second } => {
             let room = limit.saturating_sub(used_on_nvml_device(call.value(device)));
             let shrink = |total: &mut u64, free: &mut u64, used: &mut u64| {
+                let changes = *total > limit || *free > room;
                 (*total, *free) = (limit.min(*total), room.min(*free));
                 *used = total.saturating_sub(*free);
+                changes
             };
             // SAFETY: the row says which struct this is, and NVML has just filled it in.
             unsafe {
                 if second {
                     let memory = &mut *(call.value(memory) as *mut nvmlMemory_v2_t);
                     memory.reserved = 0;
-                    shrink(&mut memory.total, &mut memory.free, &mut memory.used);
+                    shrink(&mut memory.total, &mut memory.free, &mut memory.used)
                 } else {
                     let memory = &mut *(call.value(memory) as *mut nvmlMemory_t);
-                    shrink(&mut memory.total, &mut memory.free, &mut memory.used);
+                    shrink(&mut memory.total, &mut memory.free, &mut memory.used)
                 }
             }
         }
-        _ => {}
+        _ => false,
     }
 }
 

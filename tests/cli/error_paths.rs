@@ -110,3 +110,14 @@ fn unsupported_queries_leave_the_device_usable() {
          nvml=nvmlDeviceGetIndex alloc=1",
     );
 }
+
+#[test]
+fn a_memory_limit_fires_when_the_program_can_tell() {
+    let sandbox = Sandbox::with(&["answers"]);
+    let run = |rest| sandbox.cufault(&format!("run --driver sim --memory-limit {rest}")).run();
+    run("64MiB --expect pass ./answers start alloc=65").exits(0).says("tolerated");
+    run("64MiB --expect pass ./answers start room").exits(0).says("tolerated");
+    run("64MiB --expect pass ./answers start nvml-room").exits(0).says("tolerated");
+    run("64MiB --expect pass ./answers start alloc=1").exits(1).says("unreached");
+    run("9TiB ./answers start total room nvml-room").exits(0).says("limit never fired");
+}

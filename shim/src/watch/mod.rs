@@ -44,7 +44,7 @@ pub struct Records(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     holds: Counter,
-    refusals: Counter,
+    limits: Counter,
     watched_calls: AtomicU64,
     sites: Mutex<HashMap<u64, Tally>>,
 }
@@ -187,15 +187,16 @@ pub fn fired(symbol: Symbol, call: Option<&Call>, armed: &Armed, rule: &ArmedRul
     }
 }
 
-/// The proof that the memory limit, which goes by the name `fault`, refused an allocation.
-pub fn refused(call: &Call, fault: String) {
+/// The proof that the memory limit, which goes by the name `fault`, refused an allocation or
+/// shrank a report.
+pub fn limited(call: &Call, fault: String) {
     let armed = call.armed();
     if armed.logs {
-        say(format_args!("`{fault}` refused {} in process {}", call.symbol, armed.pid));
+        say(format_args!("`{fault}` fired on {} in process {}", call.symbol, armed.pid));
     }
     if let Some(journal) = armed.journal {
         let first = |counts| write(call, call.stack(), Entry::Fired { fault }, counts);
-        armed.records.0.refusals.add(journal, false, first);
+        armed.records.0.limits.add(journal, false, first);
     }
 }
 
