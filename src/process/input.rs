@@ -30,7 +30,7 @@ pub enum Input {
 }
 
 impl Input {
-    /// The runner's own input, for a command that runs several times, one run after another.
+    /// The runner's own input, for a command that runs several times.
     pub fn repeatable() -> io::Result<Self> {
         if io::stdin().is_terminal() {
             return Ok(Self::Inherited);
@@ -62,8 +62,10 @@ impl Input {
             Self::Null => Ok(Stdio::null()),
             Self::Inherited => Ok(Stdio::inherit()),
             Self::Rewound(offset) => {
-                own_input()?.seek(SeekFrom::Start(*offset))?;
-                Ok(Stdio::inherit())
+                // Opened afresh it has its own position, which parallel runs need.
+                let mut file = File::open("/proc/self/fd/0").or_else(|_| own_input())?;
+                file.seek(SeekFrom::Start(*offset))?;
+                Ok(file.into())
             }
             Self::Replayed(recording) => {
                 let (reader, writer) = io::pipe()?;

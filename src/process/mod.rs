@@ -31,6 +31,16 @@ pub use launch::{Launch, Streams};
 /// How long a command that got the terminal's Ctrl-C too has to act on it.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(1);
 
+/// The signals that a program gets for its own mistakes.
+const FATAL: [i32; 5] = [libc::SIGILL, libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGSEGV];
+/// What sanitizers and Go print before they exit in place of dying.
+const LAST_WORDS: [&str; 4] = [
+    "ERROR: AddressSanitizer:",
+    "Sanitizer:DEADLYSIGNAL",
+    "[signal SIGSEGV:",
+    "SIGSEGV: segmentation violation",
+];
+
 /// How a process tree failed to end by itself. All of it was ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Overrun {
@@ -82,9 +92,13 @@ impl Ending {
         self.status.code().or(self.status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
     }
 
-    /// Whether the command died of a signal that cufault's deadline did not send.
+    /// Whether the command died of a signal that cufault's deadline did not send, or turned such a
+    /// death into an exit status, as shells and sanitizers do.
     pub fn crashed(&self) -> bool {
-        self.status.signal().is_some() && !matches!(self.overrun, Some(Overrun::Deadline(_)))
+        let passed_on = |code| FATAL.iter().any(|signal| code == 128 + signal);
+        let reported = || LAST_WORDS.iter().any(|words| self.output.stderr.contains(words));
+        let died = self.status.code().is_none_or(|code| passed_on(code) || code != 0 && reported());
+        died && !matches!(self.overrun, Some(Overrun::Deadline(_)))
     }
 
     /// The status in words, such as `killed by SIGSEGV`.

@@ -128,7 +128,7 @@ impl Course {
             _ => Expect::Pass,
         };
         let mut row = engine.row(&Trial::new(Case { expect, ..case }, &trial.test), &run, verdict);
-        (row.expect, row.nth, row.crashed) = (None, Some(nth), crashed(&run));
+        (row.expect, row.nth) = (None, Some(nth));
         row.fired = firings(&run, &name).map(|call| call.count).sum();
         if let Some(fired) = firings(&run, &name).min_by_key(|call| call.at) {
             let mut sites = engine.sites();
@@ -140,7 +140,7 @@ impl Course {
             }
         }
         let damage = run.evidence.damaged.then(|| "the journal was overwritten or full".to_owned());
-        row.green &= damage.is_none() && (row.leaks.is_empty() || !self.manner.deny_leaks);
+        row.green &= row.leaks.is_empty() || !self.manner.deny_leaks;
         if let Some(remark) = damage.or(remark) {
             row.message = format!("{remark}\n{}", row.message).trim_end().into();
         }
@@ -158,17 +158,11 @@ fn verdict(run: &TestRun, fault: &str) -> Verdict {
     match run.outcome {
         _ if run.overrun.is_some() => Verdict::Unbounded,
         Outcome::Timeout => Verdict::Unbounded,
-        _ if firings(run, fault).next().is_none() => Verdict::Unreached,
-        _ if crashed(run) => Verdict::Broke,
+        _ if run.evidence.damaged || firings(run, fault).next().is_none() => Verdict::Unreached,
+        _ if run.crashed => Verdict::Broke,
         Outcome::Pass | Outcome::Skip => Verdict::Tolerated,
-        Outcome::Fail | Outcome::Error => Verdict::Caught,
+        Outcome::Fail => Verdict::Caught,
+        // It never reported, as after an `exit(0)` in the middle.
+        Outcome::Error => Verdict::Broke,
     }
-}
-
-/// Whether the test died, or was a script that passed on the death of its program, as shells do
-/// by 128 plus the signal.
-fn crashed(run: &TestRun) -> bool {
-    let signals = [libc::SIGILL, libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGSEGV];
-    run.crashed
-        || signals.iter().any(|signal| run.message == format!("exit status {}", 128 + signal))
 }

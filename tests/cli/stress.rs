@@ -53,4 +53,15 @@ fn a_test_that_overwrites_the_journal_is_never_caught() {
     let sandbox = Sandbox::with(&["awkward"]);
     let finished = run(&sandbox, "fail=1 --expect fail", "./awkward scribble");
     finished.exits(3).says("overwrote cufault's journal").never_says("caught");
+    let line = "sweep --driver sim -f cuDriverGetVersion:fail=1 -- ./awkward scribble";
+    sandbox.cufault(line).run().exits(3).never_says("caught");
+}
+
+#[test]
+fn a_damaged_journal_proves_nothing_even_where_the_firing_survives() {
+    let sandbox = Sandbox::with(&["awkward"]);
+    for command in ["run --expect fail", "sweep"] {
+        let line = format!("{command} --driver sim -f cuDriverGetVersion:fail=1 ./awkward smudge");
+        sandbox.cufault(&line).run().exits(1).says("unreached").says("journal was overwritten");
+    }
 }

@@ -137,3 +137,25 @@ fn a_fault_with_no_nth_call_is_refused() {
         sandbox.cufault(&line).run().exits(2).says("can't be swept");
     }
 }
+
+#[test]
+fn a_crash_that_a_shell_or_a_sanitizer_reports_is_no_clean_error() {
+    let sandbox = Sandbox::with(&["error_paths"]);
+    let sweep = "sweep --driver sim --repeats 0 -f cuMemHostAlloc:fail=2 --";
+    let scripted = sandbox.cufault(&format!("{sweep} sh -c './error_paths; exit $?'")).run();
+    scripted.exits(1).says("broke, crashed");
+
+    sandbox.compile("error_paths", &["-fsanitize=address"]);
+    let mut sanitized = sandbox.cufault(&format!("{sweep} ./error_paths"));
+    sanitized.env("ASAN_OPTIONS", "detect_leaks=0").run().exits(1).says("broke, crashed");
+}
+
+#[test]
+fn parallel_steps_each_get_the_whole_input() {
+    let sandbox = Sandbox::with(&["steps"]);
+    sandbox.write("input", "line\n".repeat(2000));
+    // The shell reads a byte at a time, so runs that shared a position would lose some.
+    let test = "n=0; while read x; do n=$((n+1)); done; ./steps times:4:alloc:8; [ $n = 2000 ]";
+    let line = format!("cufault sweep --driver sim -j 4 -- sh -c '{test}' <input");
+    sandbox.shell(&line).run().exits(0).says("4 results: 4 tolerated");
+}
