@@ -1,8 +1,9 @@
 //! The command line. Each subcommand has an `Args` and a `main` that gives the exit status.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use cufault_injector::Fault;
 
 use crate::error::{Error, Result};
 use crate::{command, doctor, mutate, report, schema, sweep, terminal};
@@ -69,7 +70,7 @@ impl Command {
             Self::Schema(args) => schema::main(args),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Cli::command(), "cufault", &mut script);
+                clap_complete::generate(shell, &mut interface(), "cufault", &mut script);
                 terminal::print(String::from_utf8_lossy(&script));
                 Ok(0)
             }
@@ -80,15 +81,56 @@ impl Command {
 /// Runs the command that `arguments` name, and gives the exit status.
 pub fn main(arguments: Vec<OsString>) -> u8 {
     let passes_through = passes_through(&arguments);
-    match Cli::try_parse_from(arguments) {
-        Ok(cli) => cli.command.run().unwrap_or_else(|error| {
-            terminal::error(&error);
-            error.exit_code(passes_through)
-        }),
+    let parsed = interface().try_get_matches_from(&arguments);
+    match parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
+        Ok((cli, matches)) => {
+            let status = check_order(&arguments, &matches).and_then(|()| cli.command.run());
+            status.unwrap_or_else(|error| {
+                terminal::error(&error);
+                error.exit_code(passes_through)
+            })
+        }
         Err(error) => {
             let _ = error.print();
             if error.use_stderr() { Error::usage(error).exit_code(passes_through) } else { 0 }
         }
+    }
+}
+
+/// The command line. Commands that run their command once don't show the options of campaigns.
+fn interface() -> clap::Command {
+    let idle = ["seed", "jobs", "repeats", "cold", "shard", "resume", "mutation_json"];
+    let once = |command: clap::Command| {
+        command.mut_args(|option| match option.get_id().as_str() {
+            "deadline" => option.help("End the command if it runs for longer"),
+            name if idle.contains(&name) => option.hide(true),
+            _ => option,
+        })
+    };
+    Cli::command().mut_subcommands(|command| match command.get_name() {
+        "trace" | "init" => once(command),
+        _ => command,
+    })
+}
+
+/// Refuses cufault's options after the user's command, which would then run with no fault and
+/// pass. With `--` the user has said whose they are.
+fn check_order(arguments: &[OsString], matches: &ArgMatches) -> Result<()> {
+    const OWN: [&str; 4] = ["--expect", "--fault", "--lazy", "--memory-limit"];
+    let command = matches.subcommand().and_then(|(_, own)| own.try_get_raw("command").ok()?);
+    let words: Vec<_> = command.into_iter().flatten().map(OsStr::to_string_lossy).collect();
+    let is_own = |&index: &usize| {
+        let is_fault = || words.get(index + 1).is_some_and(|next| next.parse::<Fault>().is_ok());
+        OWN.contains(&words[index].split('=').next().unwrap_or_default())
+            || words[index] == "-f" && is_fault()
+    };
+    match (1..words.len()).find(is_own).filter(|_| arguments.iter().all(|word| word != "--")) {
+        Some(index) => {
+            let message = format_args!("`{}` would go to `{}`", words[index], words[0]);
+            Err(Error::usage(message)
+                .help("put cufault's options first, then `--` and the command"))
+        }
+        None => Ok(()),
     }
 }
 
@@ -110,6 +152,6 @@ mod tests {
 
     #[test]
     fn the_options_are_consistent() {
-        Cli::command().debug_assert();
+        interface().debug_assert();
     }
 }

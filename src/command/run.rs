@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use cufault_api::SymbolSet;
-use cufault_injector::{Calls, Fault, Hooks, Journal, Watch};
+use cufault_injector::{Action, Calls, Fault, Hooks, Journal, Watch};
 use regex::Regex;
 
 use crate::campaign::Campaign;
@@ -75,6 +75,7 @@ fn judge(args: Args, injection: Injection, expect: Expect) -> Result<u8> {
     engine.input = Input::repeatable().context("reading the standard input")?;
     let suite = engine.suite(&args.target.command)?;
     let mut campaign = Campaign::start(&engine, &suite.line)?;
+    let may_race = injection.lazy.is_none() && injection.faults.iter().any(skips_a_wait);
     let case = Case { message: args.message, ..Case::new(&suite, injection, expect) };
     let settings = case.settings();
     let proposals = engine.propose(&[(Arc::new(case), &args.options.tests)])?;
@@ -89,7 +90,19 @@ fn judge(args: Args, injection: Injection, expect: Expect) -> Result<u8> {
     }
     let report = campaign.finish()?;
     summary::aside(|palette| summary::render(&report, palette));
+    let any = |verdict| report.results.iter().any(|row| row.verdict == Some(verdict));
+    if any(Verdict::Unreached) {
+        terminal::note("`cufault trace` shows the calls that a command does make");
+    } else if any(Verdict::Missed) && may_race {
+        terminal::note("the work may have been done in time anyway; --lazy holds it back");
+    }
     Ok(report.status().code())
+}
+
+fn skips_a_wait(fault: &Fault) -> bool {
+    let waits = Calls::parse("@sync+@query+cuStreamWaitEvent").map(|calls| calls.symbols);
+    fault.action == Action::Skip
+        && waits.is_ok_and(|waits| waits.iter().any(|one| fault.names(one)))
 }
 
 fn let_run(args: &Args, injection: &Injection, dynamic: Option<cufaultinj::Dynamic>) -> Result<u8> {
@@ -203,6 +216,9 @@ fn tell_firings(injection: &Injection, fired: &BTreeMap<String, u64>, held: bool
         injection.profiles.iter().filter(|profile| profile.faults().iter().all(is_silent))
     {
         terminal::warn(format_args!("the profile `{}` never fired", profile.name));
+    }
+    if injection.limit().is_some_and(|limit| !fired.contains_key(&limit)) {
+        terminal::warn("the memory limit never fired: nothing passed it, or asked what is free");
     }
     if injection.lazy.is_some() && !held {
         terminal::warn("the lazy device never fired: it held no work");

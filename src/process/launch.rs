@@ -6,10 +6,11 @@ use std::io::{self, BufReader};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use cufault_injector::quantity;
 use regex::Regex;
 use rustix::io::FdFlags;
 
@@ -140,7 +141,7 @@ impl Launch {
             }
             Some(Notice::Refused { errno: libc::ENOENT }) => {
                 let message = format_args!("no such command: `{}`", program.display());
-                Err(Error::new(Cause::NoSuchCommand, message))
+                Err(Error::new(Cause::NoSuchCommand, message).maybe_help(why_absent(&program)))
             }
             Some(Notice::Refused { errno }) => {
                 let reason = io::Error::from_raw_os_error(errno);
@@ -193,6 +194,23 @@ impl Launch {
         let control = BufReader::new(control);
         Ok(Process { keeper, control, pid: 0, started, shares_terminal, capture, exit: None })
     }
+}
+
+/// The likely slip behind a program that was not found.
+fn why_absent(program: &OsStr) -> Option<String> {
+    let (word, is_file) = (program.to_string_lossy(), Path::new(program).is_file());
+    Some(if is_file && word.contains('/') {
+        "the file is there, so its interpreter is not; check its `#!` line, and for CRLF".into()
+    } else if is_file {
+        format!("write `./{word}` for the file in this folder")
+    } else if word.contains(char::is_whitespace) {
+        "no shell reads the command: give each word by itself, or use `sh -c '...'`".into()
+    } else if word.contains('=') {
+        format!("no shell reads the command: write `env {word} ...`")
+    } else {
+        quantity::duration(&word).ok()?;
+        format!("a bound is joined to its option: `--lazy={word}`")
+    })
 }
 
 /// Lets this child alone inherit `fds`. Clearing close-on-exec in the runner would leak them to

@@ -79,7 +79,7 @@ pub fn render(report: &Report, palette: Palette) -> String {
 pub fn details(row: &Row, with_case: bool, palette: Palette) -> String {
     let mut text =
         format!("{}\n  test:    {}\n", palette.paint(row, row.finding()), visible::line(&row.test));
-    if with_case {
+    if with_case && row.case != row.faults.join("; ") {
         text += &format!("  case:    {}\n", visible::line(&row.case));
     }
     let evidence = row.details();

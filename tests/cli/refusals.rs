@@ -92,3 +92,29 @@ fn the_simulator_never_stands_in_unasked() {
         finished.says("--driver real").never_says("--driver sim");
     }
 }
+
+#[test]
+fn options_after_the_command_are_not_silently_given_to_it() {
+    let sandbox = Sandbox::new();
+    let run = |rest| sandbox.cufault(&format!("run --driver sim {rest}")).run();
+    run("true -f @sync:skip --expect fail").exits(2).says("`-f` would go to `true`");
+    run("-f @sync:skip true --expect=fail").exits(2).says("`--expect=fail` would go");
+    run("echo -f file").exits(0).prints("-f file");
+    run("-- echo --expect fail").exits(0).prints("--expect fail");
+}
+
+#[test]
+fn a_command_that_is_not_found_gets_the_likely_slip() {
+    let sandbox = Sandbox::new();
+    sandbox.write("my_test", "#!/bin/sh\r\ntrue\r\n");
+    sandbox.shell("chmod +x my_test").run().exits(0);
+    for (rest, help) in [
+        ("my_test", "`./my_test`"),
+        ("./my_test", "CRLF"),
+        ("'echo hello'", "sh -c"),
+        ("A=1 true", "`env A=1 ...`"),
+        ("--lazy 50ms -- true", "`--lazy=50ms`"),
+    ] {
+        sandbox.cufault(&format!("run --driver sim {rest}")).run().exits(127).says(help);
+    }
+}

@@ -43,6 +43,7 @@ fn no_room_is_a_clear_error_and_leaves_no_file() {
     limited("CUFAULT_CACHE=cache").run().exits(3).says("File too large").says("has room");
     sandbox.shell("find cache -type f").run().prints("");
     limited("").run().exits(3).says("ulimit -f");
+    sandbox.shell(&format!("ulimit -v 900000; cufault {CAUGHT}")).run().exits(3).says("ulimit -v");
     let line = CAUGHT.replace("run", "run --json /dev/full");
     sandbox.cufault(&line).run().exits(2).says("No space left");
 }

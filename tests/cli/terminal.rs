@@ -59,3 +59,15 @@ fn a_terminal_gets_a_bar_and_colour_unless_no_color_is_set() {
     let mut piped = sandbox.cufault("matrix");
     piped.env_remove("NO_COLOR").env("TERM", "xterm").run().says("[1/1] caught").never_says("\x1b");
 }
+
+#[test]
+fn a_verdict_that_is_not_green_suggests_the_next_step() {
+    let sandbox = Sandbox::with(&["waits"]);
+    let run = |options| {
+        let line = format!("run --driver sim --expect fail {options} -- ./waits unchecked");
+        sandbox.cufault(&line).run().exits(1)
+    };
+    run("-f @query:skip").says("`cufault trace`");
+    run("-f @sync:skip").says("--lazy holds");
+    run("-f @sync:skip --lazy").says("missed").never_says("--lazy holds");
+}

@@ -134,7 +134,11 @@ impl Memory {
     }
 
     fn map(file: &OwnedFd) -> io::Result<Self> {
-        let map = MmapOptions::new().len(LENGTH).map_raw(file)?;
+        let map = MmapOptions::new().len(LENGTH).map_raw(file).map_err(|error| {
+            let cramped = error.kind() == io::ErrorKind::OutOfMemory;
+            let remedy = "it takes 1 GiB of address space; raise `ulimit -v`";
+            if cramped { io::Error::other(remedy) } else { error }
+        })?;
         // Keeps a gibibyte of zeros out of core dumps; nothing else depends on it.
         let _ = map.advise(Advice::DontDump);
         Ok(Self(map))
