@@ -20,14 +20,23 @@ function timelineView({ lanes, spans: all, dropped }) {
     placed(element(`i.rail.${lane.kind}`, {}), { left: index * LANE + LANE / 2 }),
   );
 
-  // A bar reaches down to the last span that began before it ended.
-  const bars = spans.map((span, row) => {
-    let last = row;
-    while (spans[last + 1]?.start < span.start + span.duration) last += 1;
-    const box = { left: span.lane * LANE + 8, top: row * ROW + 5, height: (last - row) * ROW + 12 };
-    return placed(element(`i.span.${lanes[span.lane].kind}`, {}), box);
+  // A call on a stream is on two lanes, and takes one row. Work that was held outlasts its call.
+  const steps = [];
+  const rowOf = spans.map((span) => {
+    const last = steps.at(-1);
+    const same = ["name", "start", "duration"].every((part) => last?.[part] === span[part]);
+    return same ? steps.length - 1 : steps.push(span) - 1;
   });
-  const rows = spans.map((span) => {
+  // A bar reaches down to the last step that began before it ended.
+  const bars = spans.map((span, index) => {
+    const [row, { kind }] = [rowOf[index], lanes[span.lane]];
+    let last = row;
+    while (steps[last + 1]?.start < span.start + span.duration) last += 1;
+    const box = { left: span.lane * LANE + 8, top: row * ROW + 5, height: (last - row) * ROW + 12 };
+    const held = kind === "stream" && steps[row] === span;
+    return placed(element(`i.span.${kind}${held ? ".held" : ""}`, {}), box);
+  });
+  const rows = steps.map((span) => {
     const times = `at ${duration(span.start)}, for ${duration(span.duration)}`;
     const fault = span.fault && element("b", { title: span.fault }, `◀ FAULT ${oneLine(span.fault)}`);
     const row = element(span.fault ? "div.step.fault" : "div.step", { title: times }, [
@@ -38,9 +47,9 @@ function timelineView({ lanes, spans: all, dropped }) {
     return placed(row, { height: ROW, paddingLeft: lanes.length * LANE + 8 });
   });
 
-  const steps = element("div.steps", {}, rows, rails, bars);
-  const scroller = element("div.scroller", { tabIndex: 0 }, element("div.heads", {}, heads), steps);
-  const firstFault = spans.findIndex((span) => span.fault);
+  const chart = element("div.steps", {}, rows, rails, bars);
+  const scroller = element("div.scroller", { tabIndex: 0 }, element("div.heads", {}, heads), chart);
+  const firstFault = steps.findIndex((span) => span.fault);
   requestAnimationFrame(() => (scroller.scrollTop = (firstFault + 1) * ROW - scroller.clientHeight / 2));
   const note = dropped > 0 && element("p.note", {}, `${counted(dropped, "span")} left out.`);
   return element("div.timeline", {}, element("p.key", {}, key), scroller, note);

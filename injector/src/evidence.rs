@@ -24,9 +24,9 @@ pub struct Evidence {
     pub spans: Vec<Span>,
     /// The work that the lazy device held: one entry for each process, test and phase.
     pub holds: Vec<Call>,
-    /// With `Watch::explain`, each piece of held work.
+    /// With `Watch::explain`, or while the timeline has room, each piece of held work.
     pub queued: Vec<Queued>,
-    /// With `Watch::explain`, each batch that was let run, in that order.
+    /// Likewise, each batch that was let run, in that order.
     pub releases: Vec<Release>,
     /// The gates that timed out.
     pub expiries: Vec<Expiry>,

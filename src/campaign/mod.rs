@@ -138,7 +138,7 @@ impl<'a> Campaign<'a> {
     /// Marks the report whole, and writes it in every format that was asked for.
     pub fn finish(mut self) -> Result<Report> {
         (self.report.partial, self.unwritten) = (false, false);
-        self.report.sort();
+        self.report.settle();
         self.outputs.write(&self.report).map_err(Error::usage)?;
         let empty = Report::new(self.report.kind, self.report.driver, self.report.seed);
         Ok(std::mem::replace(&mut self.report, empty))

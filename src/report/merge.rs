@@ -35,7 +35,7 @@ pub fn merge(mut parts: Vec<Part>, allow_missing: bool) -> Result<Report> {
         .expect("there is a first part");
     whole.partial |= missing;
     if std::mem::take(&mut whole.shard) != Shard::WHOLE {
-        whole.sort();
+        whole.settle();
     }
     Ok(whole)
 }

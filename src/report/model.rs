@@ -2,6 +2,7 @@
 //! no field may be renamed or removed.
 
 use std::cmp::Ordering;
+use std::collections::HashMap;
 
 use schemars::JsonSchema;
 use serde::ser::SerializeMap;
@@ -80,6 +81,20 @@ impl Report {
             sites: Vec::new(),
             dropped: 0,
             timeline: None,
+        }
+    }
+
+    /// Gives a finished campaign's results the one form that they have however jobs and shards
+    /// shared them out.
+    pub fn settle(&mut self) {
+        self.sort();
+        if self.kind == Kind::Shake {
+            // A hunt stops at a test's first finding, but other jobs and shards may have gone on.
+            let mut findings = HashMap::new();
+            for row in self.results.iter().filter(|row| !row.green) {
+                findings.entry(row.test.clone()).or_insert(row.rank);
+            }
+            self.results.retain(|row| findings.get(&row.test).is_none_or(|&at| at == row.rank));
         }
     }
 

@@ -122,10 +122,6 @@ pub fn main(args: Args) -> Result<u8> {
         Ok(row.into_iter().collect())
     })?;
 
-    // Which later rounds ran before a finding was known depends on the jobs, so none is kept.
-    let findings = lock(&findings);
-    let results = &mut campaign.report.results;
-    results.retain(|row| findings.first(&row.test).is_none_or(|first| first == row.rank));
     let report = campaign.finish()?;
     if hunt.left_out() > 0 {
         let tests = counted(hunt.left_out(), "test");

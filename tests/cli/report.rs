@@ -43,6 +43,26 @@ fn a_merge_exits_as_the_unsharded_campaign_would() {
 }
 
 #[test]
+fn a_merged_hunt_keeps_only_the_first_finding_of_a_test() {
+    let sandbox = Sandbox::new();
+    let shards = [["tolerated", "tolerated"], ["broke", "tolerated"], ["broke", "tolerated"]];
+    for (rank, verdicts) in shards.into_iter().enumerate() {
+        let results = [("racy", verdicts[0]), ("sound", verdicts[1])].map(|(test, verdict)| {
+            let mut round = result(test, verdict);
+            (round["case"], round["rank"]) = (json!(format!("round {rank}")), json!(rank));
+            round["green"] = json!(verdict == "tolerated");
+            round
+        });
+        let mut shard = report(&format!("{rank}/3"), &results);
+        shard["kind"] = json!("shake");
+        sandbox.write(&format!("{rank}.json"), shard.to_string());
+    }
+    sandbox.cufault("report 2.json 1.json 0.json --json all.json").run().exits(1);
+    assert_eq!(sandbox.column("all.json", "test"), ["sound", "racy", "sound", "sound"]);
+    assert_eq!(sandbox.column("all.json", "rank"), ["0", "1", "1", "2"]);
+}
+
+#[test]
 fn a_missing_or_doubled_shard_is_refused() {
     let sandbox = shards(["caught"; 2]);
     let merge = |files: &str| sandbox.cufault(&format!("report {files} --json all.json")).run();

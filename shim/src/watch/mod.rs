@@ -205,25 +205,32 @@ pub fn held(call: &Call, batch: u64, is_work: bool) {
     let armed = call.armed();
     let Some(journal) = armed.journal.filter(|_| is_work) else { return };
     armed.records.0.holds.add(journal, false, |n| write(call, &Stack::new(), Entry::Holds, n));
-    if let Some(stream) = call.stream().filter(|_| armed.orders.watch.explain)
+    if let Some(stack) = stack_for_batches(call, &armed)
+        && let Some(stream) = call.stream()
         && journal.admits_detail()
     {
-        write(
-            call,
-            call.stack(),
-            Entry::Queued { batch, stream, kernel: call.kernel_name() },
-            [0; 2],
-        );
+        write(call, &stack, Entry::Queued { batch, stream, kernel: call.kernel_name() }, [0; 2]);
     }
 }
 
 /// The lazy device has let `batches` run, for this call.
 pub fn released(call: &Call, batches: &[u64]) {
     let armed = call.armed();
-    let Some(journal) = armed.journal.filter(|_| armed.orders.watch.explain) else { return };
+    let Some(journal) = armed.journal.filter(|_| !batches.is_empty()) else { return };
+    let Some(stack) = stack_for_batches(call, &armed) else { return };
     for &batch in batches.iter().filter(|_| journal.admits_detail()) {
-        write(call, call.stack(), Entry::Released { batch }, [0; 2]);
+        write(call, &stack, Entry::Released { batch }, [0; 2]);
     }
+}
+
+/// The stack to write held and released work under, if it is wanted. A timeline shows such work
+/// for as long as it has room, and needs no stack.
+fn stack_for_batches(call: &Call, armed: &Armed) -> Option<Stack> {
+    let watch = &armed.orders.watch;
+    if watch.explain {
+        return Some(call.stack().clone());
+    }
+    (armed.spans.load(Relaxed) < watch.timeline).then(Stack::new)
 }
 
 /// The gate before `symbol`'s work timed out, with the host in `during`. It takes no lock.
