@@ -1,6 +1,8 @@
 //! Plans: reading `cufault.toml`, and refusing a wrong one with the place and the remedy.
 
 mod format;
+#[cfg(fuzzing)]
+pub mod fuzz;
 #[cfg(test)]
 mod tests;
 

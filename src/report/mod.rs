@@ -2,6 +2,8 @@
 
 mod annotations;
 pub mod command;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod json;
 mod junit;
 mod markdown;

@@ -110,7 +110,8 @@ impl Reader {
         evidence: &mut Evidence,
     ) -> Option<usize> {
         let payload = load_bytes(&words[PAYLOAD..], head as usize & LONGEST);
-        if record::head(&payload) != head {
+        // A fuzzer cannot guess checksums, though a hostile process can compute them.
+        if record::head(&payload) != head && !cfg!(fuzzing) {
             return None;
         }
         let counts = [words[1].load(Relaxed), words[2].load(Relaxed)];
