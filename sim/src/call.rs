@@ -204,5 +204,6 @@ impl Plain for CUDA_KERNEL_NODE_PARAMS {}
 impl Plain for CUDA_MEMCPY3D {}
 impl Plain for CUgraphEdgeData {}
 impl Plain for CUgraphNode {}
+impl Plain for CUkernelNodeAttrValue {}
 impl Plain for CUmemAllocationProp {}
 impl Plain for cufault_api::nvml::nvmlPciInfo_t {}

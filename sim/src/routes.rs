@@ -287,6 +287,8 @@ route! { graph::node,
     set_record: cuGraphEventRecordNodeSetEvent;
     set_wait: cuGraphEventWaitNodeSetEvent;
     node_type: cuGraphNodeGetType;
+    attribute: cuGraphKernelNodeGetAttribute;
+    set_attribute: cuGraphKernelNodeSetAttribute;
     kernel: cuGraphKernelNodeGetParams_v2;
     old_kernel: cuGraphKernelNodeGetParams;
     memcpy: cuGraphMemcpyNodeGetParams;

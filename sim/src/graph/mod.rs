@@ -32,6 +32,8 @@ pub struct Node {
     dependencies: Vec<(CUgraphNode, CUgraphEdgeData)>,
     /// The node that it was cloned from, or null.
     original: CUgraphNode,
+    /// A kernel node's launch attributes. They only tune a launch, so they are just kept.
+    attributes: BTreeMap<CUkernelNodeAttrID, CUkernelNodeAttrValue>,
 }
 
 /// The ends of `count` edges, each with its data if there is any.
@@ -101,7 +103,8 @@ impl Driver {
         valid(distinct.len() == dependencies.len())?;
         self.check_members(graph, distinct.into_keys())?;
         let work = self.adopt(work)?;
-        let node = self.nodes.add(Node { graph, work, dependencies, original: null_mut() });
+        let (original, attributes) = (null_mut(), BTreeMap::new());
+        let node = self.nodes.add(Node { graph, work, dependencies, original, attributes });
         self.graphs.edit(graph)?.nodes.push(node);
         Ok(node)
     }
@@ -116,10 +119,12 @@ impl Driver {
             copies.insert(original, self.add_node(graph, Vec::new(), work)?);
         }
         for original in originals {
-            let edges = self.nodes.find(original)?.dependencies.iter();
+            let node = self.nodes.find(original)?;
+            let (edges, attributes) = (node.dependencies.iter(), node.attributes.clone());
             let dependencies = edges.map(|(from, data)| (copies[from], *data)).collect();
             let copy = self.nodes.edit(copies[&original])?;
             (copy.dependencies, copy.original) = (dependencies, original);
+            copy.attributes = attributes;
         }
         Ok(graph)
     }

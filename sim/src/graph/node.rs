@@ -6,7 +6,7 @@ use cufault_api::cuda::*;
 
 use super::params::{Params, member};
 use super::{Data, Nodes, edge_list};
-use crate::call::{Call, Ptr, Status, valid};
+use crate::call::{Call, Plain, Ptr, Status, valid};
 use crate::callback::HostCall;
 use crate::work::Work;
 
@@ -102,6 +102,31 @@ pub fn set_wait(call: Call, node: CUgraphNode, event: CUevent) -> Status {
 
 pub fn node_type(call: Call, node: CUgraphNode, out: Ptr<CUgraphNodeType>) -> Status {
     out.put(call.lock()?.nodes.find(node)?.work.node_type())
+}
+
+pub fn attribute(
+    call: Call,
+    node: CUgraphNode,
+    which: CUkernelNodeAttrID,
+    out: Ptr<CUkernelNodeAttrValue>,
+) -> Status {
+    let driver = call.lock()?;
+    let node = driver.nodes.find(node)?;
+    valid(matches!(node.work, Work::Kernel(_)))?;
+    out.put(node.attributes.get(&which).copied().unwrap_or_else(Plain::zeroed))
+}
+
+pub fn set_attribute(
+    call: Call,
+    node: CUgraphNode,
+    which: CUkernelNodeAttrID,
+    value: Ptr<CUkernelNodeAttrValue>,
+) -> Status {
+    let mut driver = call.lock()?;
+    let node = driver.nodes.edit(node)?;
+    valid(matches!(node.work, Work::Kernel(_)))?;
+    node.attributes.insert(which, value.get()?);
+    Ok(())
 }
 
 /// Declares calls that read the parameters of one type of node.

@@ -188,7 +188,8 @@ impl Driver {
     /// A stream for an allocation or a free. Graphs with memory nodes are not simulated.
     fn allocating_stream(&mut self, call: Call, handle: CUstream) -> Status<CUstream> {
         let stream = self.stream(call, handle)?;
-        self.break_capture_of(stream, CUDA_ERROR_NOT_SUPPORTED)?;
+        self.break_capture_of(stream, CUDA_ERROR_NOT_SUPPORTED)
+            .or_else(|_| call.lacks("capturing an allocation or a free"))?;
         self.is_capturing(stream).map(|_| stream)
     }
 }

@@ -43,6 +43,23 @@ cases! {
     }
 
     #[allow(unsafe_code)]
+    fn a_kernel_node_keeps_its_attributes() {
+        let gpu = Gpu::open();
+        let (graph, [kernel, record]) = chain([gpu.storing(KERNEL, gpu.word(), 1), recording(event())]);
+        let which = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+        let cooperative = |node| {
+            let value = get!(cuGraphKernelNodeGetAttribute(node, which, _));
+            // SAFETY: every bit pattern is a valid integer.
+            unsafe { value.cooperative }
+        };
+        same!(cooperative(kernel), 0);
+        ok!(cuGraphKernelNodeSetAttribute(kernel, which, &CUkernelNodeAttrValue { cooperative: 1 }));
+        let copy = get!(cuGraphNodeFindInClone(_, kernel, get!(cuGraphClone(_, graph))));
+        same!([kernel, copy].map(cooperative), [1, 1]);
+        answers!(cuGraphKernelNodeGetAttribute(record, which, _) => 1);
+    }
+
+    #[allow(unsafe_code)]
     fn a_node_gives_its_parameters_back() {
         let (gpu, event) = (Gpu::open(), event());
         let word = gpu.word();
