@@ -3,6 +3,7 @@
 //! Nothing here calls the driver. The runner and the shim both build on it, and meet in the
 //! [`Journal`].
 
+pub mod branches;
 mod counter;
 pub mod cufaultinj;
 mod error;

@@ -166,6 +166,9 @@ impl Hooks {
             Action::LeakUpdate => {
                 roles(|role| matches!(role, Role::Instantiate { .. } | Role::ExecDestroy { .. }));
             }
+            Action::Serialize { .. } => {
+                roles(|role| matches!(role, Role::ExecUpdate { .. } | Role::ExecDestroy { .. }));
+            }
             Action::Stall(_) => roles(|role| matches!(role, Role::ContextEnd(_))),
             Action::SyncContext | Action::Trap { .. } => {
                 roles(|role| matches!(role, Role::BeginCapture | Role::EndCapture));
@@ -229,6 +232,7 @@ pub fn is_bookkeeping(role: Role) -> bool {
             | ContextStart { .. }
             | ContextEnd(_)
             | Instantiate { .. }
+            | ExecUpdate { .. }
             | ExecDestroy { .. }
     )
 }

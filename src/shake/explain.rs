@@ -1,7 +1,7 @@
 //! A failure in words: which work was held, on which stream, queued from where, and what ran
 //! ahead of it. Every line is read from the journal of a run that failed.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -50,8 +50,14 @@ impl Narrator {
         culprit: Option<Culprit>,
     ) -> Result<Vec<String>> {
         if let Some(Culprit { evidence, work }) = culprit {
-            let mut lines = self.held_work(&evidence, &Held::of(&evidence), work);
-            lines.push(FIX_LATE_WORK.into());
+            let held = Held::of(&evidence);
+            let mut lines = self.held_work(&evidence, &held, work);
+            let ahead = held.ahead_of(work).into_iter().map(|work| (&work.call, Some(work.stream)));
+            lines.push(fix_late_work(
+                &held.queued[work].call,
+                Some(held.queued[work].stream),
+                ahead,
+            ));
             return Ok(lines);
         }
         // Taking stacks changes the timing a little. If that saves the test, the firing must do.
@@ -69,7 +75,7 @@ impl Narrator {
             for batch in held.suspects(LISTED) {
                 lines.extend(self.held_work(evidence, &held, batch.work[0]));
             }
-            lines.push(FIX_LATE_WORK.into());
+            lines.push(FIX_SOME_LATE_WORK.into());
         }
         Ok(lines)
     }
@@ -82,16 +88,22 @@ impl Narrator {
         lines.extend(listed("ahead:   ", ahead));
 
         let end = opening.map_or(Duration::MAX, |opening| opening.at);
-        let returned = spans_within(evidence, late.call.at, end).filter(|span| {
-            is_wait(span.call.symbol) && span.call.pid == late.call.pid && span.result == 0
+        // A span's length leaves out its own writing, so the opener's may seem to end too soon.
+        let opener = opening.and_then(|opening| opening.by).and_then(|by| {
+            let earlier = |span: &&Span| span.call.thread == by.thread && span.call.at <= by.at;
+            evidence.spans.iter().filter(earlier).max_by_key(|span| span.call.at)
         });
+        let returned = spans_within(evidence, late.call.at, end)
+            .filter(|span| opener.is_none_or(|opener| !std::ptr::eq(opener, *span)))
+            .filter(|span| is_wait(span.call.symbol) && span.call.pid == late.call.pid)
+            .filter(|span| span.result == 0);
         let returned = returned
-            .map(|span| format!("{} returned, and did not cover it", self.span(span, &late.call)));
+            .map(|span| format!("a wait that does not cover it: {}", self.span(span, &late.call)));
         lines.extend(listed("ahead:   ", returned));
         let after = |time: Duration| rounded(time.saturating_sub(late.call.at));
         lines.push(match opening.map(|opening| (after(opening.at), opening.by)) {
             Some((after, Some(by))) => format!(
-                "ahead:   the host, for {after}, until {}{} needed it",
+                "ahead:   the host, for {after}, until it waited in {}{}",
                 by.symbol.base(),
                 self.origin(by, &late.call, "at")
             ),
@@ -108,38 +120,51 @@ impl Narrator {
         let span = fired.find(|span| span.call.thread == call.thread);
         let stream = span.and_then(|span| span.stream);
         let name = format!("{}{}{}", call.symbol.base(), on(stream), self.origin(call, call, "at"));
-        let (first, fix, pause) = match fault.action {
-            Action::Stall(pause) => (format!("held:    {name}, for {pause}"), FIX_LATE_WORK, pause),
+        let (first, host_goes_on, pause) = match fault.action {
+            Action::Stall(pause) => (format!("held:    for {pause}, {name}"), true, pause),
             Action::DelayCallback(pause) => {
-                (format!("held:    the callback of {name}, for {pause}"), FIX_LATE_WORK, pause)
+                (format!("held:    for {pause}, the callback of {name}"), true, pause)
             }
             Action::Delay(pause) => {
-                (format!("paused:  its thread, for {pause}, before {name}"), FIX_SLOW_HOST, pause)
+                (format!("paused:  its thread, for {pause}, before {name}"), false, pause)
             }
             Action::DelayAfter(pause) => {
-                (format!("paused:  its thread, for {pause}, after {name}"), FIX_SLOW_HOST, pause)
+                (format!("paused:  its thread, for {pause}, after {name}"), false, pause)
+            }
+            Action::Serialize { reverse } => {
+                let first = if reverse { "last" } else { "first" };
+                let how = format!("order:   one branch after the other, the {first} one first");
+                return vec![format!("graph:   {name}"), how, FIX_MISSING_EDGE.into()];
             }
             _ => {
-                let blocked = format!("blocked: {name}, until its work was done");
+                let blocked = format!("blocked: until its work was done, {name}");
                 return vec![blocked, FIX_BLOCKING.into()];
             }
         };
-        let host_goes_on = fix == FIX_LATE_WORK;
+        let is_own = |span: &Span| span.call.pid == call.pid;
+        // The pause may have begun before its firing was written down.
+        let covers = |span: &Span| match span.call.symbol.meaning().role {
+            Role::ContextSync { .. } => host_goes_on && is_own(span),
+            Role::StreamSync => host_goes_on && is_own(span) && span.stream == stream,
+            _ => false,
+        };
         let mut meanwhile: Vec<&Span> = spans_within(evidence, call.at, call.at + pause.most)
+            .take_while(|span| !covers(span))
             .filter(|span| host_goes_on || span.call.thread != call.thread)
-            .filter(|span| !host_goes_on || span.call.pid != call.pid || span.stream != stream)
+            .filter(|span| !host_goes_on || !is_own(span) || span.stream != stream)
             .filter(|span| has_error(span) || tells_order(span.call.symbol))
             .collect();
+        let work = meanwhile.iter().filter(|span| is_work(span.call.symbol));
+        let fix = match host_goes_on {
+            true => fix_late_work(call, stream, work.map(|span| (&span.call, span.stream))),
+            false => FIX_SLOW_HOST.into(),
+        };
         meanwhile.sort_by_key(|span| !has_error(span));
         let meanwhile = meanwhile.into_iter().map(|span| match has_error(span) {
-            true => format!("{}, which failed with code {}", self.span(span, call), span.result),
+            true => format!("code {} from {}", span.result, self.span(span, call)),
             false => self.span(span, call),
         });
-        [first]
-            .into_iter()
-            .chain(listed("ahead:   the call of ", meanwhile))
-            .chain([fix.into()])
-            .collect()
+        [first].into_iter().chain(listed("ahead:   ", meanwhile)).chain([fix]).collect()
     }
 
     fn queued(&self, work: &Queued, reference: &Call) -> String {
@@ -171,8 +196,33 @@ impl Narrator {
     }
 }
 
-const FIX_LATE_WORK: &str = "fix:     make whatever uses, reuses or frees its memory wait for it: \
-    another stream by an event, the host by a sync";
+/// The remedy for work on `stream` that was late, given the work that ran `ahead` of it.
+fn fix_late_work<'a>(
+    late: &Call,
+    stream: Option<StreamName>,
+    ahead: impl Iterator<Item = (&'a Call, Option<StreamName>)>,
+) -> String {
+    let own = stream.map_or("its stream".into(), |stream| stream.to_string());
+    let waiters = ahead.filter_map(|(call, other)| match call.pid == late.pid {
+        true if other == stream => Some("the other stream".to_owned()),
+        true => other.map(|other| other.to_string()),
+        false => Some("the other process".to_owned()),
+    });
+    let host = format!("sync {own} before the host reads, reuses or frees");
+    match Vec::from_iter(waiters.collect::<BTreeSet<_>>()).as_slice() {
+        [] => format!("fix:     {host} what the held work uses"),
+        waiters => format!(
+            "fix:     record an event after the held work, and make {} wait for it; \
+             or {host} its memory",
+            waiters[..waiters.len().min(LISTED)].join(" or ")
+        ),
+    }
+}
+
+const FIX_SOME_LATE_WORK: &str = "fix:     make whatever uses, reuses or frees their memory wait \
+    for them: another stream by an event, the host by a sync";
+const FIX_MISSING_EDGE: &str = "fix:     two nodes with no path between them use the same memory: \
+    add the edge, or in a capture make one stream wait for the other's event";
 const FIX_SLOW_HOST: &str = "fix:     the test counts on this thread being quick: \
     order it against other threads, processes and timers by a lock, a join or a message";
 const FIX_BLOCKING: &str = "fix:     the test counts on this call returning at once, \

@@ -23,6 +23,10 @@ pub enum Action {
     Stall(Pause),
     DelayCallback(Pause),
     Block,
+    /// In the order of the graph's edges, or against it.
+    Serialize {
+        reverse: bool,
+    },
     SyncContext,
     Hang,
     /// With this signal.
@@ -73,6 +77,7 @@ pub static ACTIONS: &[ActionInfo] = &[
     info("stall", "stall=DURATION", "Holds the call's work back on the device; the host goes on", "a busy GPU"),
     info("delay-callback", "delay-callback=DURATION", "Delays the host callback that the call registers", "a late callback"),
     info("block", "block", "A launch, copy or query returns only when the work is done", "Windows MCDM"),
+    info("serialize", "serialize[=reverse]", "A new exec runs its graph's parallel branches one after the other", "a missing graph edge"),
     info("sync-context", "sync-context", "Waits for the whole context first", "a finalizer's free"),
     info("hang", "hang", "Never returns", "a stuck child"),
     info("kill", "kill[=SIGNAL]", "The process dies there (default SIGKILL)", "a lost worker"),
@@ -154,6 +159,12 @@ impl Action {
             ("stall", _) => pause().map(Self::Stall),
             ("delay-callback", _) => pause().map(Self::DelayCallback),
             ("block", _) => bare(Self::Block),
+            ("serialize", false) => Ok(Self::Serialize { reverse: false }),
+            ("serialize", true) => setting.read(text, "serialize=reverse", |value| {
+                let reverse = value.eq_ignore_ascii_case("reverse");
+                (reverse.then_some(Self::Serialize { reverse }))
+                    .ok_or_else(|| ParseError::unknown("order of branches", value, ["reverse"]))
+            }),
             ("sync-context", _) => bare(Self::SyncContext),
             ("hang", _) => bare(Self::Hang),
             ("kill", false) => Ok(Self::Kill(SIGKILL)),
@@ -187,6 +198,7 @@ impl Action {
             Self::Stall(_) => "stall",
             Self::DelayCallback(_) => "delay-callback",
             Self::Block => "block",
+            Self::Serialize { .. } => "serialize",
             Self::SyncContext => "sync-context",
             Self::Hang => "hang",
             Self::Kill(_) => "kill",
@@ -258,6 +270,9 @@ impl Action {
                 matches!(role(), Role::Work(_) | Role::StreamQuery | Role::EventQuery { .. }),
                 "queries, and calls that queue work",
             ),
+            Self::Serialize { .. } => {
+                (matches!(role(), Role::Instantiate { .. }), "calls that instantiate a graph")
+            }
             Self::SyncContext | Self::Trap { .. } => {
                 (symbol.library() == Library::Cuda, "driver calls")
             }
@@ -322,6 +337,7 @@ impl fmt::Display for Action {
             },
             Self::Poison(byte) if byte != POISON => write!(f, "={byte:#04X}"),
             Self::Set(value) => write!(f, "={value}"),
+            Self::Serialize { reverse: true } => f.write_str("=reverse"),
             Self::Trap { assert: true } => f.write_str("=assert"),
             _ => Ok(()),
         }

@@ -3,6 +3,7 @@
 //! A fault counts as fired only where it took effect, and the proof is written before anything that
 //! may not return.
 
+mod branches;
 mod callback;
 mod device;
 mod hide;
@@ -167,12 +168,18 @@ impl Case<'_> {
 
         let driver = || lazy::follow(call, || call.invoke(&words));
         let limited = || limit::apply(call, || books::keep(call, driver));
-        let result = watch::track_resources(call, told_it_failed, limited);
+        let tracked = || watch::track_resources(call, told_it_failed, limited);
+        let reverse = self.faults().find_map(|(_, action, _)| match action {
+            Action::Serialize { reverse } => Some(reverse),
+            _ => None,
+        });
+        let (result, serialized) = branches::around(call, reverse, tracked);
 
         let queues_work = matches!(call.meaning().role, Role::Work(_));
         self.each(|action, _| match action {
             _ if result != 0 => false,
             Action::DelayCallback(_) => wrapped,
+            Action::Serialize { reverse: own } => serialized && reverse == Some(own),
             Action::LeakUpdate => device::leak_update(call),
             Action::Poison(byte) => poison::fill(call, byte),
             Action::Block if queues_work => device::block(call),

@@ -162,7 +162,11 @@ impl Span {
         }
         let fault = rule.map(|armed| armed.rule.fault.to_string());
         let entry = Entry::Span { stream: call.stream(), fault };
-        Some(Self(journal, write(call, &Stack::new(), entry, [0; 2])?, now()))
+        let explained =
+            armed.orders.watch.explain && !call.symbol.is_getter() && journal.admits_detail();
+        let none = Stack::new();
+        let stack = if explained { call.stack() } else { &none };
+        Some(Self(journal, write(call, stack, entry, [0; 2])?, now()))
     }
 
     pub fn end(self, result: u64) {

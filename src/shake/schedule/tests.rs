@@ -29,6 +29,7 @@ const ALL_KINDS: &[&str] = &[
     "cuLaunchHostFunc",
     "cuMemcpyDtoHAsync",
     "cuStreamBeginCapture",
+    "cuGraphInstantiateWithFlags",
     "cuIpcGetMemHandle",
     "cuEventQuery",
 ];
@@ -40,6 +41,7 @@ fn the_lazy_device_is_first_and_twenty_runs_hold_every_kind() {
     for kind in [
         "Capture*:delay-after",
         "@query:block",
+        "serialize=reverse",
         "@ipc:delay",
         "delay-callback",
         "thread=other",
@@ -54,7 +56,7 @@ fn the_lazy_device_is_first_and_twenty_runs_hold_every_kind() {
 #[test]
 fn no_run_goes_to_calls_that_the_test_never_makes() {
     for name in names(&shape(&["cuLaunchKernel"], 3, 1, 1), 0, 100) {
-        let absent = ["Capture", "@ipc:", "callback", "thread=", "process="];
+        let absent = ["Capture", "@ipc:", "serialize", "callback", "thread=", "process="];
         assert!(!absent.iter().any(|kind| name.contains(kind)), "{name}");
     }
 }
@@ -68,7 +70,7 @@ fn every_schedule_is_legal_and_of_bounded_cost() {
         assert_eq!(fault.to_string().parse::<Fault>().unwrap(), fault);
         let pause = match fault.action {
             Delay(pause) | DelayAfter(pause) | Stall(pause) | DelayCallback(pause) => pause,
-            Block => continue,
+            Block | Serialize { .. } => continue,
             _ => panic!("`{fault}` is more than a timing"),
         };
         let chance = fault.filters.p.unwrap_or(1.0);

@@ -7,6 +7,7 @@
 #![allow(unsafe_code, reason = "nearly every function here wraps a driver call")]
 
 /// Calls the driver, and names the call in the error.
+#[collapse_debuginfo(yes)]
 macro_rules! call {
     ($name:ident($($argument:expr),* $(,)?)) => {
         anyhow::Context::context(

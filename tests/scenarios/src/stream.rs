@@ -29,10 +29,18 @@ unsafe impl Sync for Stream {}
 impl Context {
     /// A new stream that does not wait for the legacy one, as frameworks make them.
     pub fn stream(&self) -> Result<Stream> {
+        self.stream_with(sys::CUstream_flags::CU_STREAM_NON_BLOCKING)
+    }
+
+    /// A new stream that takes turns with the legacy one.
+    pub fn blocking_stream(&self) -> Result<Stream> {
+        self.stream_with(sys::CUstream_flags::CU_STREAM_DEFAULT)
+    }
+
+    fn stream_with(&self, flags: sys::CUstream_flags) -> Result<Stream> {
         let mut raw = null_mut();
-        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: the output is valid.
-        unsafe { call!(cuStreamCreate(&mut raw, flags)) }?;
+        unsafe { call!(cuStreamCreate(&mut raw, flags as u32)) }?;
         Ok(Stream { raw, kernels: self.kernels, owned: true })
     }
 
@@ -51,6 +59,11 @@ impl Stream {
     /// Queues a kernel that takes `time`.
     pub fn sleep(&self, time: Duration) -> Result<()> {
         self.kernels.sleep(time).launch(self.raw)
+    }
+
+    /// Queues a kernel that takes `time`, or ends as soon as `flag` is set.
+    pub fn sleep_unless(&self, flag: &Pinned, time: Duration) -> Result<()> {
+        self.kernels.latch(flag.span(), time).launch(self.raw)
     }
 
     /// Queues a kernel that sets every word of `to`.

@@ -14,6 +14,8 @@ use crate::{Context, Device, Event, Memory, Message, Pinned, SharedPool, Stream,
 pub enum Role {
     /// Imports a buffer, waits for the event if it was sent one first, and answers with the words.
     Reader,
+    /// The same, but it answers without waiting for its own download.
+    HastyReader,
     /// Imports a pool's buffer, has a sender thread export it again, and then closes it.
     Relay,
     /// The same, but it closes the buffer without waiting for the sender thread.
@@ -22,7 +24,7 @@ pub enum Role {
 
 impl Role {
     pub(super) fn named(name: &str) -> Result<Self> {
-        let all = [Self::Reader, Self::Relay, Self::HastyRelay];
+        let all = [Self::Reader, Self::HastyReader, Self::Relay, Self::HastyRelay];
         all.into_iter().find(|role| format!("{role:?}") == name).context("no such role")
     }
 
@@ -31,17 +33,20 @@ impl Role {
         let stream = device.stream()?;
         parent.send(&Message::Ready)?;
         match self {
-            Self::Reader => read(&stream, parent),
+            Self::Reader | Self::HastyReader => read(&stream, parent, self),
             Self::Relay | Self::HastyRelay => relay(&device, &stream, parent, self),
         }
     }
 }
 
-fn read(stream: &Stream, parent: &Channel) -> Result<()> {
+fn read(stream: &Stream, parent: &Channel, role: Role) -> Result<()> {
     let download = |from| -> Result<_> {
         let host = Pinned::filled(Memory::span(&from).words, 0)?;
         stream.download(&host, &from)?;
-        stream.synchronize()?;
+        match role {
+            Role::HastyReader => host_work(|| !host.get().contains(&0)),
+            _ => stream.synchronize()?,
+        }
         Ok(host.get())
     };
     let (mut pool, mut events) = (None, Vec::new());

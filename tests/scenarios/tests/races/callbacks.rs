@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use cufault_scenarios::{Device, Result};
+use cufault_scenarios::{Device, Pinned, Result};
 
 use crate::Twin::{self, Buggy, Fixed};
-use crate::{FRESH, Luck, STALE};
+use crate::{FRESH, Luck, STALE, WORDS, until};
 
-twins!(read_early, input_overwritten, assumed_in_order);
+twins!(read_early, input_overwritten, assumed_in_order, signal_on_another_stream);
 
 /// The host reads what a callback computes before the callback has run.
 fn read_early(twin: Twin) -> Result<()> {
@@ -59,5 +59,22 @@ fn assumed_in_order(twin: Twin) -> Result<()> {
     second.call(note("closed"))?;
     device.synchronize()?;
     assert_eq!(*log.lock().unwrap(), ["opened", "closed"]);
+    Ok(())
+}
+
+/// The host waits for a callback's signal, but the callback is not behind the work.
+fn signal_on_another_stream(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (working, signalling, luck) = (device.stream()?, device.stream()?, Luck::new()?);
+    let (output, signal) = (Pinned::filled(WORDS, STALE)?, Arc::new(AtomicU32::new(0)));
+    working.fill(&output, FRESH)?;
+    match twin {
+        Buggy => luck.outlast(&working)?,
+        Fixed => signalling.wait_for(&working)?,
+    }
+    let shared = signal.clone();
+    signalling.call(Arc::new(move || shared.store(1, SeqCst)))?;
+    until(|| signal.load(SeqCst) == 1);
+    assert_eq!(output.get(), [FRESH; WORDS], "the signal came before the work");
     Ok(())
 }

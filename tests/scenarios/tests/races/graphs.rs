@@ -1,6 +1,7 @@
 //! Races with graph launches, event nodes and captures.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
 
 use cufault_scenarios::{
     Buffer, Device, Event, Graph, Memory, Operation, Pinned, Result, host_work, relax_capture_mode,
@@ -14,7 +15,9 @@ twins!(
     record_node_too_early,
     wait_node_stale,
     capture_broken_by_timer,
-    static_input_overwritten
+    static_input_overwritten,
+    branch_reads_the_trunk,
+    trunk_reads_the_branch,
 );
 
 /// The host reads a graph's output without waiting for the launch.
@@ -122,4 +125,50 @@ fn static_input_overwritten(twin: Twin) -> Result<()> {
     stream.synchronize()?;
     assert_eq!(total.read()?, [1 + 2; WORDS], "the first launch saw the second one's input");
     Ok(())
+}
+
+/// A capture forks a side stream. One of the two writes, and the other reads with no edge between
+/// them. The exec is then updated from a second capture, and refuses one of another shape.
+fn check_branches(twin: Twin, side_writes: bool) -> Result<()> {
+    let device = Device::open()?;
+    let (trunk, side) = (device.stream()?, device.stream()?);
+    let (writer, reader) = if side_writes { (&side, &trunk) } else { (&trunk, &side) };
+    let (x, sum) = (Buffer::filled(WORDS, STALE)?, Buffer::filled(WORDS, 0)?);
+    let (written, spare) = (Pinned::filled(1, 0)?, Buffer::filled(WORDS, 0)?);
+    let capture = |value, in_line| {
+        trunk.capture(|| {
+            side.wait_for(&trunk)?;
+            writer.fill(&x, value)?;
+            if twin == Fixed {
+                reader.wait_for(writer)?;
+            }
+            writer.fill(&written, 1)?;
+            if in_line {
+                reader.wait_for(writer)?;
+            }
+            // The luck of a graph: other work that takes the reader a while.
+            let luck = if twin == Buggy { Duration::from_millis(500) } else { Duration::ZERO };
+            reader.sleep_unless(&written, luck)?;
+            reader.add(&sum, &x, &x)?;
+            trunk.wait_for(&side)?;
+            trunk.fill(&spare, 0)
+        })
+    };
+    let exec = capture(0, false)?.instantiate()?;
+    exec.update(&capture(FRESH, false)?)?;
+    assert!(exec.update(&capture(0, true)?).is_err(), "an update changed the graph's shape");
+    exec.launch(&trunk)?;
+    trunk.synchronize()?;
+    assert_eq!(sum.read()?, [2 * FRESH; WORDS], "the reader's branch ran before the writer's");
+    Ok(())
+}
+
+/// The side stream of a capture reads what the first one writes after the fork.
+fn branch_reads_the_trunk(twin: Twin) -> Result<()> {
+    check_branches(twin, false)
+}
+
+/// The first stream of a capture reads the side stream's result before the join.
+fn trunk_reads_the_branch(twin: Twin) -> Result<()> {
+    check_branches(twin, true)
 }

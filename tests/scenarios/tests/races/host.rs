@@ -3,7 +3,7 @@
 use cufault_scenarios::{Buffer, Device, Event, Latch, Memory, Pinned, PoolBuffer, Result, Stream};
 
 use crate::Twin::{self, Buggy, Fixed};
-use crate::{FRESH, Luck, STALE, WORDS};
+use crate::{FRESH, Luck, STALE, WORDS, until};
 
 twins!(
     early_read,
@@ -20,6 +20,7 @@ twins!(
     async_free_trusted,
     timed_without_waiting,
     launch_assumed_to_return,
+    flag_on_another_stream,
 );
 
 /// Runs `download` on a stream, and checks what the host reads right afterwards. It gets the
@@ -234,4 +235,21 @@ fn launch_assumed_to_return(twin: Twin) -> Result<()> {
     stream.synchronize()?;
     assert_eq!(sum.read()?, [2 * FRESH; WORDS], "the kernel ran before its input was written");
     Ok(())
+}
+
+/// The host makes no wait at all: it spins on a flag in mapped memory, which another stream sets.
+fn flag_on_another_stream(twin: Twin) -> Result<()> {
+    check_download(|device, stream, copy, luck| {
+        let (signalling, flag) = (device.stream()?, Pinned::filled(1, 0)?);
+        copy()?;
+        match twin {
+            Buggy => luck.outlast(stream)?,
+            Fixed => signalling.wait_for(stream)?,
+        }
+        signalling.fill(&flag, 1)?;
+        until(|| flag.get() == [1]);
+        // Freeing it would wait for the download.
+        std::mem::forget(flag);
+        Ok(())
+    })
 }

@@ -1,9 +1,12 @@
 //! Stream races, each as a `buggy` and a `fixed` twin. An idle device wins every one of them, so
 //! all the twins pass. `cufault shake` must break each buggy one, and no fixed one.
 
+use std::time::{Duration, Instant};
+
 use cufault_scenarios::{Memory, Pinned, Result, Stream, host_work};
 
 /// Makes the two tests of each race, from a function that takes the [`Twin`].
+#[collapse_debuginfo(yes)]
 macro_rules! twins {
     ($($race:ident),+ $(,)?) => {$(
         mod $race {
@@ -56,5 +59,14 @@ impl Luck {
         stream.fill(&self.0.span(), next)?;
         host_work(|| self.0.get() == [next]);
         Ok(())
+    }
+}
+
+/// Waits for the device by the host's own means.
+fn until(condition: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < Duration::from_secs(60), "the device never got there");
+        std::thread::sleep(Duration::from_millis(1));
     }
 }

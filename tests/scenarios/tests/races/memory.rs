@@ -1,11 +1,13 @@
 //! A block is given to its next user while another stream still reads it.
 
-use cufault_scenarios::{Buffer, Device, Memory, Pinned, PinnedCache, PoolBuffer, Result, skip};
+use cufault_scenarios::{
+    Buffer, Device, Memory, Pinned, PinnedCache, PoolBuffer, Result, VmmBuffer, skip,
+};
 
 use crate::Twin::{self, Buggy, Fixed};
 use crate::{FRESH, Luck, WORDS};
 
-twins!(reused_block, early_async_free, staging_recycled);
+twins!(reused_block, early_async_free, staging_recycled, unmapped_while_read);
 
 /// What the block's next user writes.
 const NEXT_USER: u32 = 0xEE;
@@ -70,5 +72,23 @@ fn staging_recycled(twin: Twin) -> Result<()> {
     let _next = cache.take(WORDS, NEXT_USER)?;
     stream.synchronize()?;
     assert_eq!(batch.read()?, [FRESH; WORDS], "the upload saw the buffer's next user");
+    Ok(())
+}
+
+/// Closing virtual memory waits for its own stream, and unmaps it under another's kernel.
+fn unmapped_while_read(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (owner, reader, luck) = (device.stream()?, device.stream()?, Luck::new()?);
+    let (buffer, sum) = (VmmBuffer::new(&device, &owner, WORDS)?, Buffer::filled(WORDS, 0)?);
+    owner.fill(&buffer, FRESH)?;
+    owner.synchronize()?;
+    reader.add(&sum, &buffer, &buffer)?;
+    match twin {
+        Buggy => luck.outlast(&reader)?,
+        Fixed => owner.wait_for(&reader)?,
+    }
+    buffer.close();
+    reader.synchronize()?;
+    assert_eq!(sum.read()?, [2 * FRESH; WORDS]);
     Ok(())
 }

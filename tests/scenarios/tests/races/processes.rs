@@ -5,7 +5,7 @@ use cufault_scenarios::{Buffer, Device, Event, Peer, Result, Role, SharedPool};
 use crate::Twin::{self, Buggy, Fixed};
 use crate::{FRESH, Luck, STALE, WORDS};
 
-twins!(consumer_without_event, closed_before_export);
+twins!(consumer_without_event, closed_before_export, early_read_in_a_child);
 
 /// Another process gets a buffer without the event that says when it is written.
 fn consumer_without_event(twin: Twin) -> Result<()> {
@@ -39,4 +39,18 @@ fn closed_before_export(twin: Twin) -> Result<()> {
         relay.receive()
     })?;
     buffer.close()
+}
+
+/// The race is all within a child, and the parent only sees its answer.
+fn early_read_in_a_child(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let buffer = Buffer::filled(WORDS, FRESH)?;
+    device.synchronize()?;
+    let role = if twin == Buggy { Role::HastyReader } else { Role::Reader };
+    let seen = Peer::spawn(role)?.patient().supervise(|reader| {
+        reader.send(&buffer.export()?)?;
+        reader.answer()
+    })?;
+    assert_eq!(seen, [FRESH; WORDS], "the child answered before its download had landed");
+    Ok(())
 }

@@ -1,5 +1,7 @@
 //! One stream's work needs another's, and no edge says so.
 
+use std::time::Duration;
+
 use cufault_scenarios::{Buffer, Device, Event, Memory, Result, Stream};
 
 use crate::Twin::{self, Buggy, Fixed};
@@ -16,7 +18,11 @@ twins!(
     input_overwritten_while_read,
     shared_workspace,
     plain_copy_trusted,
-    double_buffer_overrun
+    double_buffer_overrun,
+    blocking_streams_trusted,
+    many_streams_in_between,
+    long_queue_in_between,
+    once_in_a_long_loop,
 );
 
 /// Writes on `producer`, calls `between`, reads on `consumer`, and checks what was read.
@@ -194,5 +200,51 @@ fn double_buffer_overrun(twin: Twin) -> Result<()> {
     }
     reader.synchronize()?;
     assert_eq!(total.read()?, [1 + 2 + 3 + 4; WORDS], "a batch was overwritten before it was read");
+    Ok(())
+}
+
+/// Blocking streams take turns with the legacy stream, and so with each other only through it.
+fn blocking_streams_trusted(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (producer, consumer) = (device.blocking_stream()?, device.blocking_stream()?);
+    check_handover(&device, &producer, &consumer, |luck| match twin {
+        Buggy => luck.outlast(&producer),
+        Fixed => device.legacy_stream().sleep(Duration::ZERO),
+    })
+}
+
+/// More streams get work between the writer and the reader than the lazy device can hold at once.
+fn many_streams_in_between(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let others = (0..12).map(|_| device.stream()).collect::<Result<Vec<_>>>()?;
+    let (producer, consumer) = (device.stream()?, device.stream()?);
+    check_handover(&device, &producer, &consumer, |luck| {
+        others.iter().try_for_each(|other| other.sleep(Duration::ZERO))?;
+        edge(twin, &producer, &consumer, luck)
+    })
+}
+
+/// More work is queued between the writer and the reader than the lazy device can hold at once.
+fn long_queue_in_between(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (producer, consumer) = (device.stream()?, device.stream()?);
+    check_handover(&device, &producer, &consumer, |luck| {
+        (0..600).try_for_each(|_| consumer.sleep(Duration::ZERO))?;
+        edge(twin, &producer, &consumer, luck)
+    })
+}
+
+/// One round of many takes a path that lacks the edge.
+fn once_in_a_long_loop(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (producer, consumer, luck) = (device.stream()?, device.stream()?, Luck::new()?);
+    let (x, total) = (Buffer::filled(WORDS, 0)?, Buffer::filled(WORDS, 0)?);
+    for round in 1..=30 {
+        producer.fill(&x, round)?;
+        edge(if round == 11 { twin } else { Fixed }, &producer, &consumer, &luck)?;
+        consumer.add(&total, &total, &x)?;
+        device.synchronize()?;
+    }
+    assert_eq!(total.read()?, [(1..=30).sum::<u32>(); WORDS], "a round read the one before");
     Ok(())
 }

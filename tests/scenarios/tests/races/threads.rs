@@ -7,7 +7,13 @@ use cufault_scenarios::{Buffer, Device, Event, Memory, Pinned, Result, host_work
 use crate::Twin::{self, Buggy, Fixed};
 use crate::{FRESH, Luck, STALE, WORDS};
 
-twins!(per_thread_streams, loader_thread, wrong_context_synced, event_used_before_its_record);
+twins!(
+    per_thread_streams,
+    loader_thread,
+    wrong_context_synced,
+    event_used_before_its_record,
+    contexts_unordered
+);
 
 /// Runs `work` on a thread of its own, and `then` on this one while that thread is still there.
 fn beside(
@@ -104,5 +110,26 @@ fn event_used_before_its_record(twin: Twin) -> Result<()> {
         written.synchronize().map(|()| output.get())
     })?;
     assert_eq!(seen, [FRESH; WORDS], "the host waited for an event that was not recorded yet");
+    Ok(())
+}
+
+/// Each context has a legacy stream of its own, and only an event orders the two.
+fn contexts_unordered(twin: Twin) -> Result<()> {
+    let device = Device::open()?;
+    let (x, sum, luck) = (Pinned::filled(WORDS, STALE)?, Buffer::filled(WORDS, 0)?, Luck::new()?);
+    let second = device.second_context()?;
+    let (producer, written) = (second.legacy_stream(), Event::new()?);
+    producer.fill(&x, FRESH)?;
+    match twin {
+        Buggy => luck.outlast(&producer)?,
+        Fixed => producer.record(&written)?,
+    }
+    device.bind()?;
+    let consumer = device.legacy_stream();
+    consumer.wait(&written)?;
+    consumer.add(&sum, &x, &x)?;
+    let seen = sum.read()?;
+    second.synchronize()?;
+    assert_eq!(seen, [2 * FRESH; WORDS], "the reader ran before the other context's writer");
     Ok(())
 }
