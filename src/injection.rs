@@ -41,6 +41,11 @@ impl Injection {
         !self.faults.is_empty() || !self.profiles.is_empty() || self.memory_limit.is_some()
     }
 
+    /// Whether Python's cycle collector is to run at each chance.
+    pub fn collects_cycles(&self) -> bool {
+        self.profiles.iter().any(|profile| profile.collects_cycles)
+    }
+
     /// Whether it does nothing.
     pub fn is_empty(&self) -> bool {
         !self.has_faults() && self.lazy.is_none()

@@ -85,7 +85,9 @@ impl Engine {
             .collect();
             let reached = self.probe(&cases[first].0, &chosen[first], &together)?;
             for (place, (index, _)) in together.iter().enumerate() {
-                let mut reaches = reached.iter().map(|cases| cases[place]);
+                let reaches = reached.iter().map(|cases| cases[place]);
+                let tests: Vec<_> = chosen[*index].iter().copied().zip(reaches).collect();
+                let mut reaches = self.with_finalizers(&cases[*index].0, &tests)?.into_iter();
                 chosen[*index].retain(|_| reaches.next().unwrap_or(true));
                 unreached.extend(chosen[*index].is_empty().then_some(*index));
             }
@@ -127,6 +129,18 @@ impl Engine {
                 false => probes.iter().any(|probe| fired.contains(probe)),
             };
             names.iter().map(|probes| unknown || reaches(probes)).collect()
+        })
+    }
+
+    /// Whether each test reaches `case`, given what its probes said. An eager cycle collector makes
+    /// calls that no baseline does, so only a run under the case itself shows those.
+    fn with_finalizers(&self, case: &Arc<Case>, tests: &[(&str, bool)]) -> Result<Vec<bool>> {
+        self.in_parallel(tests, |&(test, probed), slot| {
+            if probed || !case.injection.collects_cycles() {
+                return Ok(probed);
+            }
+            let run = self.observe(&Trial::new(Arc::clone(case), test), slot)?;
+            Ok(case.injection.fired(&run.evidence) > 0)
         })
     }
 

@@ -26,7 +26,7 @@ use crate::report::{Expect, Kind, Verdict, counted, visible};
 use crate::terminal::{self, summary};
 use discovery::Findings;
 use mutant::{Attempt, Mutant};
-pub use operator::OPERATORS;
+pub use operator::{OPERATORS, Operator};
 use selection::{Choosing, Selection};
 
 /// The arguments of `cufault mutate`.
@@ -63,8 +63,7 @@ pub fn main(args: Args) -> Result<u8> {
     let plan =
         args.plan.as_deref().or(usual.exists().then_some(usual)).map(Plan::load).transpose()?;
     let options = plan.as_ref().map_or(args.options.clone(), |plan| plan.complete(&args.options));
-    let (planned, accepted) =
-        plan.map(|plan| (plan.command, plan.mutate.accept)).unwrap_or_default();
+    let (planned, accepted) = plan.map(|plan| (plan.command, plan.survivors)).unwrap_or_default();
     let command =
         Some(args.command).filter(|given| !given.is_empty()).or(planned).ok_or_else(|| {
             Error::usage("there is no command to run").help("try `cufault mutate -- pytest tests`")

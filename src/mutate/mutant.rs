@@ -70,10 +70,8 @@ impl Mutant {
     /// Whether the plan's entry speaks of it.
     pub fn is_named_by(&self, survivor: &Survivor) -> bool {
         let is_own = |operator: &&Operator| operator.name == self.about.operator;
-        let is_operator =
-            |name: &String| Operator::matching(name).is_ok_and(|all| all.iter().any(is_own));
         let sites = [&self.about.site, &self.site.position.to_string(), self.site.position.path()];
-        survivor.operator.as_ref().is_none_or(is_operator)
+        (survivor.operators.is_empty() || survivor.operators.iter().any(is_own))
             && sites.iter().any(|site| glob::matches(&survivor.site, site))
     }
 }

@@ -100,24 +100,25 @@ pub struct AcceptEntry {
 }
 
 /// What `cufault mutate` takes from the plan.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Mutate {
     /// Mutants that may survive.
     #[serde(default)]
-    pub accept: Vec<Survivor>,
+    pub accept: Vec<SurvivorEntry>,
 }
 
 /// Mutants that may survive.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Survivor {
+#[schemars(rename = "Survivor")]
+pub struct SurvivorEntry {
     /// A glob over the mutant's site, `FILE:LINE`.
     pub site: String,
     /// The operator, as `cufault list mutants` names it. By default, any.
-    pub operator: Option<String>,
+    pub operator: Option<Located<String>>,
     /// Why that is all right.
-    pub reason: String,
+    pub reason: Located<String>,
 }
 
 /// A list of strings, or one string.

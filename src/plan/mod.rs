@@ -17,11 +17,12 @@ use regex::Regex;
 
 use crate::error::{Error, Result};
 use crate::injection::{self, Injection};
+use crate::mutate::Operator;
 use crate::options::{self, MOST_JOBS, Options};
 use crate::report::{Driver, Expect, Verdict};
 use crate::text::{self, Text};
-use format::{AcceptEntry, CaseEntry, Located, Scalar, Strings};
-pub use format::{Mutate, PlanFile, Survivor};
+pub use format::PlanFile;
+use format::{AcceptEntry, CaseEntry, Located, Scalar, Strings, SurvivorEntry};
 
 /// Where a plan is, unless another place is given.
 pub const DEFAULT_FILE: &str = "cufault.toml";
@@ -53,8 +54,19 @@ pub struct Plan {
     pub jobs: Option<u16>,
     /// The cases, each with a name of its own.
     pub cases: Vec<PlannedCase>,
-    /// What `cufault mutate` takes from it.
-    pub mutate: Mutate,
+    /// The mutants that may survive.
+    pub survivors: Vec<Survivor>,
+}
+
+/// One `[[mutate.accept]]`.
+#[derive(Debug)]
+pub struct Survivor {
+    /// A glob over sites.
+    pub site: String,
+    /// The operators that it speaks of; none for any.
+    pub operators: Vec<&'static Operator>,
+    /// Why that is all right.
+    pub reason: String,
 }
 
 /// One `[[case]]`.
@@ -169,7 +181,9 @@ impl Plan {
             seed: file.seed,
             jobs: file.jobs.map(|jobs| jobs.0.into_inner()),
             cases,
-            mutate: file.mutate.unwrap_or_default(),
+            survivors: (file.mutate.iter().flat_map(|mutate| &mutate.accept))
+                .map(|entry| reader.survivor(entry))
+                .collect::<Result<_>>()?,
         })
     }
 }
@@ -220,17 +234,31 @@ impl Reader<'_> {
         })
     }
 
-    fn accept(&self, entry: &AcceptEntry) -> Result<Accept> {
-        let reason = entry.reason.0.get_ref();
-        if reason.trim().is_empty() {
-            return Err(self.refuse(&entry.reason, "an accepted gap needs a reason"));
+    fn reason(&self, reason: &Located<String>) -> Result<String> {
+        match reason.0.get_ref() {
+            text if text.trim().is_empty() => {
+                Err(self.refuse(reason, "an accepted gap needs a reason"))
+            }
+            text => Ok(text.clone()),
         }
-        let tests = Some(self.globs(&entry.tests)?).filter(|globs| !globs.is_empty());
-        Ok(Accept {
-            tests: tests.unwrap_or(vec!["*".into()]),
-            verdict: entry.verdict,
-            reason: reason.clone(),
+    }
+
+    fn survivor(&self, entry: &SurvivorEntry) -> Result<Survivor> {
+        let operators = entry.operator.as_ref().map(|Located(name)| {
+            let text = name.get_ref();
+            Operator::matching(text).map_err(|error| self.point(error, text, name.span()))
+        });
+        Ok(Survivor {
+            site: entry.site.clone(),
+            operators: operators.transpose()?.unwrap_or_default(),
+            reason: self.reason(&entry.reason)?,
         })
+    }
+
+    fn accept(&self, entry: &AcceptEntry) -> Result<Accept> {
+        let reason = self.reason(&entry.reason)?;
+        let tests = Some(self.globs(&entry.tests)?).filter(|globs| !globs.is_empty());
+        Ok(Accept { tests: tests.unwrap_or(vec!["*".into()]), verdict: entry.verdict, reason })
     }
 
     fn globs(&self, list: &Option<Located<Strings>>) -> Result<Vec<String>> {

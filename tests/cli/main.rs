@@ -14,6 +14,7 @@ mod native_suites;
 mod places;
 mod refusals;
 mod report;
+mod rust_suites;
 mod signatures;
 mod stress;
 mod supervision;

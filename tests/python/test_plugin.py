@@ -1,27 +1,13 @@
 """The pytest plugin: the copy that the command brings along, and the installed package."""
 
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
+from pytest_runs import CUFAULT, PYTEST, ROOT, by_name, run, verdicts
 
-ROOT = Path(__file__).resolve().parents[2]
-SUITES = ROOT / "tests" / "fixtures" / "pytest_suites"
-CUFAULT = os.environ["CUFAULT_BIN"]
-PYTEST = [sys.executable, "-m", "pytest"]
 NO_ROOM = "cuMemAlloc:fail=OUT_OF_MEMORY"
 # What the wheel's entry point does.
 INSTALLED = {"PYTHONPATH": str(ROOT / "python"), "PYTEST_PLUGINS": "cufault.plugin"}
-
-
-def run(command, cwd=SUITES, **variables):
-    variables = {**os.environ, **variables}
-    return subprocess.run(
-        command, cwd=cwd, env=variables, capture_output=True, text=True, timeout=300
-    )
 
 
 def on_sim(*arguments):
@@ -33,12 +19,7 @@ def judge(folder, options, arguments, **variables):
     report = folder / "report.json"
     done = run(on_sim("--json", report, *options, "--", *PYTEST, *arguments), **variables)
     assert done.returncode in (0, 1), done.stderr
-    results = json.loads(report.read_text())["results"]
-    return {result["test"].split("::", 1)[1]: result for result in results}
-
-
-def verdicts(results):
-    return {name: result["verdict"] for name, result in results.items()}
+    return by_name(json.loads(report.read_text()))
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +54,7 @@ def test_a_replay_line_runs_its_one_test(outcomes, name, tmp_path):
     result = outcomes[f"test_id[{name}]"]
     report = tmp_path / "replayed.json"
     replay = result["replay"].replace(" run ", f" run --json {report} ", 1)
-    done = run(["sh", "-c", replay], PATH=f"{Path(CUFAULT).parent}:{os.environ['PATH']}")
+    done = run(["sh", "-c", replay])
     assert done.returncode == 0, done.stderr
     [replayed] = json.loads(report.read_text())["results"]
     assert (replayed["test"], replayed["verdict"]) == (result["test"], "caught")

@@ -16,7 +16,6 @@ use cufault_injector::Hooks;
 use super::isolated::{LISTING_DEADLINE, unlisted};
 use super::{Framework, Invocation, Passage, TestRun, Worker, program};
 use crate::error::{Error, Result};
-use crate::injection::Injection;
 use channel::{Channel, Heard};
 use protocol::Event;
 use worker::{Trust, Warm};
@@ -73,10 +72,6 @@ fn runs_module(arguments: &[OsString]) -> bool {
         }
     }
     false
-}
-
-fn collects_cycles(injection: &Injection) -> bool {
-    injection.profiles.iter().any(|profile| profile.collects_cycles)
 }
 
 /// The framework.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use cufault_injector::{Call, Evidence};
 
+use super::plugin;
 use super::protocol::{Finished, Role};
-use super::{collects_cycles, plugin};
 use crate::engine::lock;
 use crate::error::{Context, Result};
 use crate::framework::plain::Plain;
@@ -27,7 +27,7 @@ pub fn run(
     let role = Role::Recorder {
         chosen: (!passage.tests.is_empty()).then_some(&chosen),
         results: &results,
-        collect_cycles: collects_cycles(passage.injection),
+        collect_cycles: passage.injection.collects_cycles(),
     };
     lock(passage.journal).leave_tests();
     let launch = invocation.host.launch(&*invocation.command, &lock(passage.journal));

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use cufault_injector::{Hooks, Journal, Orders};
 
+use super::Pytest;
 use super::channel::{Channel, Heard};
 use super::protocol::{Errand, Event};
-use super::{Pytest, collects_cycles};
 use crate::error::{Context, Result};
 use crate::framework::isolated::unlisted;
 use crate::framework::{Request, TestRun, devices};
@@ -113,7 +113,7 @@ impl Session {
         let mut channel = self.channel.take().ok_or("it has exited").context("asking pytest")?;
         self.used = true;
         let started = Instant::now();
-        let collect_cycles = collects_cycles(request.injection);
+        let collect_cycles = request.injection.collects_cycles();
         channel.send(&Errand { test: request.test, collect_cycles })?;
         let mut phase = Phase::Setup;
         let ending = loop {
