@@ -20,7 +20,8 @@ from figures import print_table
 PARTS = {
     "calls": calls.measure,
     "startup": startup.measure,
-    "workers": warm_workers.measure,
+    "workers": warm_workers.measure_warmth,
+    "suite": warm_workers.measure_growth,
     "gpu": real_gpu.measure,
 }
 

@@ -37,9 +37,11 @@ class Campaign(NamedTuple):
 
 
 def _mutate(scratch: Path, count: int, import_seconds: float, *options: str) -> Campaign:
+    for name in ("driver.py", "library.py", "pytest.ini"):
+        shutil.copy(ROOT / "tests" / "fixtures" / "pytest_suites" / name, scratch)
     suite = SUITE.format(count=count, import_seconds=import_seconds)
     (scratch / "test_suite.py").write_text(suite)
-    command = [CUFAULT, "mutate", "--driver", "sim", "--jobs", "1", "--json", "report.json"]
+    command = [CUFAULT, "mutate", "--driver", "sim", "--jobs", "2", "--json", "report.json"]
     command += [*options, "--", sys.executable, "-m", "pytest", "test_suite.py"]
     variables = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     peak, start = 0, time.perf_counter()
@@ -60,17 +62,17 @@ def _mutate(scratch: Path, count: int, import_seconds: float, *options: str) -> 
     return Campaign(seconds * 1e3 / count, peak * 1024 / 1e6, verdicts)
 
 
-def measure(scratch: Path) -> Iterator[Figure]:
-    """One round of each, since the cold campaign alone takes minutes."""
-    for name in ("driver.py", "library.py", "pytest.ini"):
-        shutil.copy(ROOT / "tests" / "fixtures" / "pytest_suites" / name, scratch)
-
+def measure_growth(scratch: Path) -> Iterator[Figure]:
+    """Time and memory for a large suite."""
     few, many = _mutate(scratch, 1_000, 0), _mutate(scratch, 10_000, 0)
     times = [few.milliseconds_per_result], [many.milliseconds_per_result]
     yield Figure("A result among 10,000 tests, against 1,000", "ms", *times, Compare.TIMES, 1.25)
     peak = [many.runner_megabytes]
     yield Figure("The runner's peak memory for 10,000 tests", "MB", [0], peak, Compare.ADDED, 200)
 
+
+def measure_warmth(scratch: Path) -> Iterator[Figure]:
+    """One round, since the cold campaign takes minutes."""
     cold, warm = _mutate(scratch, 100, 1, "--cold"), _mutate(scratch, 100, 1)
     if cold.verdicts != warm.verdicts:
         raise RuntimeError("warm and cold verdicts differ")
