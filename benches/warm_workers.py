@@ -41,7 +41,7 @@ def _mutate(scratch: Path, count: int, import_seconds: float, *options: str) -> 
         shutil.copy(ROOT / "tests" / "fixtures" / "pytest_suites" / name, scratch)
     suite = SUITE.format(count=count, import_seconds=import_seconds)
     (scratch / "test_suite.py").write_text(suite)
-    command = [CUFAULT, "mutate", "--driver", "sim", "--jobs", "2", "--json", "report.json"]
+    command = [CUFAULT, "mutate", "--driver", "sim", "--json", "report.json"]
     command += [*options, "--", sys.executable, "-m", "pytest", "test_suite.py"]
     variables = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     peak, start = 0, time.perf_counter()
@@ -64,7 +64,7 @@ def _mutate(scratch: Path, count: int, import_seconds: float, *options: str) -> 
 
 def measure_growth(scratch: Path) -> Iterator[Figure]:
     """Time and memory for a large suite."""
-    few, many = _mutate(scratch, 1_000, 0), _mutate(scratch, 10_000, 0)
+    few, many = (_mutate(scratch, count, 0, "--jobs=6") for count in (1_000, 10_000))
     times = [few.milliseconds_per_result], [many.milliseconds_per_result]
     yield Figure("A result among 10,000 tests, against 1,000", "ms", *times, Compare.TIMES, 1.25)
     peak = [many.runner_megabytes]
@@ -73,7 +73,7 @@ def measure_growth(scratch: Path) -> Iterator[Figure]:
 
 def measure_warmth(scratch: Path) -> Iterator[Figure]:
     """One round, since the cold campaign takes minutes."""
-    cold, warm = _mutate(scratch, 100, 1, "--cold"), _mutate(scratch, 100, 1)
+    cold, warm = (_mutate(scratch, 100, 1, "--jobs=2", *mode) for mode in (["--cold"], []))
     if cold.verdicts != warm.verdicts:
         raise RuntimeError("warm and cold verdicts differ")
     times = [cold.milliseconds_per_result], [warm.milliseconds_per_result]
