@@ -171,6 +171,9 @@ impl Ledger {
                     gate.mark = self.mark_batch_before_last(key);
                 }
                 entered.release = self.overdue(stream, operation);
+                if entered.mark_after.is_some() {
+                    self.unmark_if_released(key, &mut entered);
+                }
             }
             _ => entered.release = after.into_iter().chain([lane.end()]).collect(),
         }
@@ -181,15 +184,19 @@ impl Ledger {
     pub(super) fn seal_ties(&mut self, stream: Stream) -> Vec<Point> {
         let mut ends = Vec::new();
         for key in self.held.iter().filter(|key| key.context == stream.key.context) {
+            let shares = self.shares_queue(stream.key, *key);
             let Some(lane) = self.lanes.get_mut(key).filter(|_| *key != stream.key) else {
                 continue;
             };
-            let shares = self.queues == 1 || self.sharing.contains(&(stream.key, *key));
             if shares || stream.kind.follows(lane.stream.kind) {
                 ends.push(lane.seal());
             }
         }
         ends
+    }
+
+    fn shares_queue(&self, one: LaneKey, other: LaneKey) -> bool {
+        self.queues == 1 && one.context == other.context || self.sharing.contains(&(one, other))
     }
 
     fn note_work(&mut self, stream: Stream, operation: &Operation) {
@@ -252,6 +259,16 @@ impl Ledger {
         (!std::mem::replace(&mut batch.marked, true)).then_some(batch.last as u32)
     }
 
+    /// A batch that is let run before its last operation is enqueued has no mark to wait for yet.
+    fn unmark_if_released(&mut self, key: LaneKey, entered: &mut Entered) {
+        let limits = entered.release.iter().filter_map(|point| self.closure(*point).remove(&key));
+        let opened = limits.max();
+        let last = self.lanes.get_mut(&key).and_then(|lane| lane.batches.back_mut());
+        if let Some(batch) = last.filter(|batch| opened >= Some(batch.gate)) {
+            (batch.marked, entered.mark_after) = (false, None);
+        }
+    }
+
     /// What cannot stay held now that `operation` has entered `stream`.
     fn overdue(&self, stream: Stream, operation: &Operation) -> Vec<Point> {
         let mut points = Vec::new();
@@ -259,8 +276,12 @@ impl Ledger {
             let keys = self.held.iter().filter(|key| key.context == stream.key.context);
             keys.map(|key| &self.lanes[key])
         };
+        let blocks = |target: &Target| match target {
+            Target::TurnOn(own) if self.shares_queue(own.key, stream.key) => true,
+            _ => target.includes(stream),
+        };
         if operation.callback.is_some_and(|callback| self.awaited.contains(&callback))
-            || self.waiters.iter().any(|target| target.includes(stream))
+            || self.waiters.iter().any(blocks)
         {
             points.push(self.lanes[&stream.key].end());
         }

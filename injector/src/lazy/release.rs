@@ -102,9 +102,15 @@ impl Ledger {
         let rivals = self.rivals(key, &run);
         let batches = run.iter().map(|batch| batch.first).collect();
         let progress = progress(lane, last);
+        let waits_on_memory = run.iter().any(|batch| batch.waits_on_memory);
         lane.track?.open(last.gate);
 
         self.sweep();
+        if waits_on_memory {
+            // It may not finish until another stream has written there, so those open next.
+            schedule.goals.extend(self.held_beside(key));
+            return Some(Step { lane: key, batches, progress: None, rivals });
+        }
         let goes_on_elsewhere =
             schedule.goals.iter().any(|goal| self.closure(*goal).keys().any(|other| *other != key))
                 || limits.len() > 1;
@@ -147,7 +153,7 @@ impl Ledger {
     }
 
     /// For each stream, the last gate that must open before `goal` can be reached.
-    fn closure(&self, goal: Point) -> BTreeMap<LaneKey, u32> {
+    pub(super) fn closure(&self, goal: Point) -> BTreeMap<LaneKey, u32> {
         let mut limits = BTreeMap::new();
         let mut open = vec![goal];
         while let Some(point) = open.pop() {
@@ -160,16 +166,16 @@ impl Ledger {
             {
                 open.extend(&batch.after);
                 if batch.waits_on_memory {
-                    open.extend(
-                        self.held
-                            .iter()
-                            .filter(|key| **key != point.lane)
-                            .map(|key| self.lanes[key].end()),
-                    );
+                    open.extend(self.held_beside(point.lane));
                 }
             }
         }
         limits
+    }
+
+    /// The ends of the other held streams.
+    fn held_beside(&self, key: LaneKey) -> impl Iterator<Item = Point> {
+        self.held.iter().filter(move |other| **other != key).map(|other| self.lanes[other].end())
     }
 
     /// A stream's first batches that wait for nothing held elsewhere.

@@ -96,7 +96,13 @@ impl Ledger {
                 let lanes = self.covered_by(stream, matches!(target, Target::TurnOn(_)));
                 lanes.map(|lane| Point { time: began, ..lane.end() }).collect()
             }
-            Target::Event(_) => point.into_iter().collect(),
+            Target::Event(event) => {
+                // Its stream may be gone, and so unable to remember this wait.
+                if let Some(event) = self.events.get_mut(&event).filter(|it| it.point == point) {
+                    event.point = None;
+                }
+                point.into_iter().collect()
+            }
             Target::Context(context) => {
                 self.contexts.entry(context).or_default().waited = began;
                 Vec::new()
