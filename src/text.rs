@@ -45,7 +45,8 @@ impl Text {
     /// Reads the text as TOML, nested at most 80 deep.
     pub fn toml<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.contents).map_err(|error| {
-            self.refusal(text::complaint(error.message(), error.span().unwrap_or(0..0)))
+            let span = error.span().unwrap_or(0..0);
+            self.refusal(text::complaint(&self.contents, error.message(), span))
         })
     }
 
@@ -99,6 +100,22 @@ mod tests {
         let text = decode("{\n  \"precent\": 1}".bytes()).unwrap();
         let shown = text.json::<Known>().unwrap_err().render(false);
         assert!(shown.contains("file:2:") && shown.contains("did you mean `percent`?"), "{shown}");
+    }
+
+    #[test]
+    fn what_copying_leaves_behind_is_named() {
+        let text = |written: &str| decode(written.bytes()).unwrap();
+        let toml = |written| text(written).toml::<toml::Table>().unwrap_err();
+        let json = |written| text(written).json::<serde_json::Value>().unwrap_err();
+        for (error, cause) in [
+            (toml("```toml\na = 1\n```"), "Markdown fence"),
+            (toml("a = 1\nb =\u{A0}1"), "no-break"),
+            (toml("a = “x”"), "curly quotes"),
+            (json("{\n  // why\n}"), "remove this comment"),
+            (json(" \n"), "empty"),
+        ] {
+            assert!(error.render(false).contains(cause), "{}", error.render(false));
+        }
     }
 
     #[test]

@@ -20,6 +20,9 @@ use value::{Flag, Number};
 /// The variable by which cufaultinj is given its file.
 pub const VARIABLE: &str = "FAULT_INJECTOR_CONFIG_PATH";
 
+/// The most rules for the driver, and for the runtime: more than either has functions.
+const MOST_RULES: usize = 2000;
+
 /// The calls that a `dynamic` file may come to name, which must be hooked from the start.
 pub fn reach() -> SymbolSet {
     SymbolSet::matching(|call| call.library() == Library::Cuda && call.base() != "cuGetExportTable")
@@ -117,7 +120,11 @@ impl<'de> Visitor<'de> for Rules {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let mut rules: Self::Value = Vec::new();
+        let mut room = 0..MOST_RULES;
         while let Some(name) = map.next_key::<String>()? {
+            if room.next().is_none() {
+                return Err(de::Error::custom(format_args!("the limit is {MOST_RULES} rules")));
+            }
             let calls = match self.0(name.trim()) {
                 Ok(calls) => calls,
                 Err(calls::Refusal::Always(reason)) => return Err(de::Error::custom(reason)),

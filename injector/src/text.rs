@@ -59,15 +59,18 @@ pub fn json<T: DeserializeOwned>(text: &str) -> Result<T, ParseError> {
         let at = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
         let message = error.to_string();
         let place = format!(" at line {} column {}", error.line(), error.column());
-        complaint(message.strip_suffix(&place).unwrap_or(&message), at..at + 1)
+        complaint(text, message.strip_suffix(&place).unwrap_or(&message), at..at + 1)
     })
 }
 
-/// Restates one of serde's messages, with the nearest right spelling where it lists some.
-pub fn complaint(message: &str, span: Range<usize>) -> ParseError {
+/// Restates one of serde's messages about `text`, with the nearest right spelling where it lists
+/// some.
+pub fn complaint(text: &str, message: &str, span: Range<usize>) -> ParseError {
     const LONGEST: usize = 500;
     let message = message.trim().replacen("unknown field", "unknown key", 1);
     let message = message.replacen("missing field", "missing key", 1);
+    let whole = |message: String, kind| message.replace(kind, "expected a whole number");
+    let message = ["expected u16", "expected u32", "expected u64"].into_iter().fold(message, whole);
     let clipped = |text: &str| text.chars().take(LONGEST).collect::<String>();
     match message.rsplit_once("`, expected ") {
         Some((unknown, known)) if unknown.starts_with("unknown ") => {
@@ -80,8 +83,29 @@ pub fn complaint(message: &str, span: Range<usize>) -> ParseError {
             };
             ParseError { message: clipped(unknown) + "`", span, help: Some(help) }
         }
-        _ => ParseError { message: clipped(&message), span, help: None },
+        _ => {
+            let help = stray(text, span.start).map(Into::into);
+            ParseError { message: clipped(&message), span, help }
+        }
     }
+}
+
+/// What copying or exporting left on the line that holds the byte `at`.
+fn stray(text: &str, at: usize) -> Option<&'static str> {
+    let number = text.bytes().take(at).filter(|byte| *byte == b'\n').count();
+    let line = text.split('\n').nth(number)?;
+    Some(match line.trim_start() {
+        _ if text.trim().is_empty() => "the file is empty",
+        start if start.starts_with("```") => "remove the Markdown fence around the text",
+        start if start.starts_with("//") || start.starts_with("/*") => "remove this comment",
+        _ if line.contains(['\u{A0}', '\u{202F}', '\u{200B}']) => {
+            "this line holds a no-break or zero-width space; type its spaces again"
+        }
+        _ if line.contains(['“', '”', '‘', '’']) => {
+            "this line holds curly quotes; use straight ones"
+        }
+        _ => return None,
+    })
 }
 
 /// The text, or what came before the first thing that is not UTF-16.

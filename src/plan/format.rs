@@ -128,6 +128,16 @@ pub enum Strings {
     Many(Vec<String>),
 }
 
+impl Strings {
+    /// The strings, however they were written.
+    pub fn items(&self) -> &[String] {
+        match self {
+            Self::One(item) => std::slice::from_ref(item),
+            Self::Many(items) => items,
+        }
+    }
+}
+
 /// A string, or a number or a boolean that stands for its text.
 #[derive(Debug)]
 pub struct Scalar(pub String);

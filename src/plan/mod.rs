@@ -31,6 +31,8 @@ pub const DEFAULT_FILE: &str = "cufault.toml";
 const VERSION: u32 = 1;
 /// The most cases in a plan.
 const MOST_CASES: usize = 10_000;
+/// The most faults in all its cases together.
+const MOST_FAULTS: usize = 20_000;
 
 /// What to do about the parser's more puzzling complaints.
 const REMEDIES: [(&str, &str); 3] = [
@@ -155,6 +157,14 @@ impl Plan {
         unknown_version(&file.version).map_or(Ok(()), Err)?;
         if let Some(case) = file.case.get(MOST_CASES) {
             return Err(reader.refuse(case, format!("a plan may have {MOST_CASES} cases at most")));
+        }
+        let mut count = 0;
+        for faults in file.case.iter().filter_map(|case| case.0.get_ref().faults.as_ref()) {
+            count += faults.0.get_ref().items().iter().flat_map(|list| list.split(';')).count();
+            if count > MOST_FAULTS {
+                let message = format!("a plan may have {MOST_FAULTS} faults at most");
+                return Err(reader.refuse(faults, message));
+            }
         }
         if let Some(jobs) =
             file.jobs.as_ref().filter(|jobs| !(1..=MOST_JOBS).contains(jobs.0.get_ref()))
@@ -304,12 +314,7 @@ impl Reader<'_> {
         parse: impl Fn(&str) -> Result<T, ParseError>,
     ) -> Result<Vec<T>> {
         let Some(Located(list)) = list else { return Ok(Vec::new()) };
-        let items = match list.get_ref() {
-            Strings::One(item) => std::slice::from_ref(item),
-            Strings::Many(items) => items,
-        };
-        items
-            .iter()
+        (list.get_ref().items().iter())
             .map(|item| parse(item).map_err(|error| self.point(error, item, list.span())))
             .collect()
     }

@@ -94,6 +94,12 @@ fn a_mistake_is_refused_with_its_place_and_a_remedy() {
     }
 }
 
+#[test]
+fn too_many_faults_are_refused_before_any_is_read() {
+    let many = format!("faults = [{}", "'no fault',".repeat(MOST_FAULTS));
+    assert!(refusal("faults = [", &many).contains("20000 faults at most"));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::with_cases(64) })]
 

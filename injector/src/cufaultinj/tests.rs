@@ -28,6 +28,7 @@ fn each_key_of_a_rule_has_its_equivalent() {
             json!({"percent": 100, "injectionType": 2, "substituteReturnCode": 999}),
             "fail-after=999",
         ),
+        (json!({"percent": 100.0, "substituteReturnCode": 700.0}), "fail-after=700"),
         (
             json!({"percent": "0.7", "substituteReturnCode": "out_of_memory"}),
             "fail-after=2,p=0.007",
@@ -99,7 +100,9 @@ fn what_has_no_equivalent_is_refused_by_name() {
     let driver = |name: &str, rule| json!({"cudaDriverFaults": {name: rule}});
     let runtime = |name: &str| json!({"cudaRuntimeFaults": {name: trap()}});
     let code = |code| driver("cuMemAlloc", json!({"percent": 1, "substituteReturnCode": code}));
+    let many: Value = (0..=MOST_RULES).map(|n| (format!("cudaCall{n}"), json!({}))).collect();
     for (file, reason) in [
+        (json!({"cudaRuntimeFaults": many}), "the limit is 2000 rules"),
         (driver("307", trap()), "`307` is a CUPTI callback id"),
         (runtime("214"), "`214` is a CUPTI callback id"),
         (runtime("*"), "`*` in `cudaRuntimeFaults` has no equivalent"),

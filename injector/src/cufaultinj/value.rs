@@ -9,6 +9,8 @@ pub(super) fn scalar<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Er
     match Value::deserialize(from)? {
         Value::String(text) => Ok(text.trim().to_owned()),
         Value::Array(_) | Value::Object(_) => Err(D::Error::custom("expected a single value")),
+        // Some writers give every number a fraction.
+        Value::Number(number) => Ok(number.to_string().trim_end_matches(".0").to_owned()),
         value => Ok(value.to_string()),
     }
 }
