@@ -84,7 +84,7 @@ pub enum StreamName {
     Legacy,
     /// A thread's own default stream.
     PerThread,
-    /// The Nth that the process created, from 1; 0 if its creation was not seen.
+    /// The Nth other one that the test used in its process, from 1; 0 before its first use.
     Created(u32),
 }
 
@@ -93,7 +93,7 @@ impl fmt::Display for StreamName {
         match self {
             Self::Legacy => f.write_str("the default stream"),
             Self::PerThread => f.write_str("the per-thread stream"),
-            Self::Created(0) => f.write_str("a created stream"),
+            Self::Created(0) => f.write_str("an unused stream"),
             Self::Created(number) => write!(f, "stream {number}"),
         }
     }

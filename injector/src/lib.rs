@@ -28,6 +28,8 @@ pub use evidence::*;
 pub use fault::*;
 pub use frame::{Frame, Place, Stack};
 pub use journal::Journal;
-pub use orders::{Hooks, Lazy, Orders, Watch, bears_on_free_memory, is_bookkeeping};
+pub use orders::{
+    Hooks, Lazy, Orders, Watch, bears_on_free_memory, is_bookkeeping, uses_its_stream,
+};
 pub use profile::Profile;
 pub use rule::{Circumstances, Rule, Standing};

@@ -160,7 +160,7 @@ impl Hooks {
             roles(|role| role == Role::Init);
         }
         if let Some(StreamFilter::Created(_)) = fault.filters.stream {
-            roles(|role| matches!(role, Role::StreamCreate { .. }));
+            roles(|role| uses_its_stream(role) || matches!(role, Role::StreamCreate { .. }));
         }
         match fault.action {
             Action::LeakUpdate => {
@@ -216,6 +216,15 @@ fn is_wait(role: Role) -> bool {
             | EventQuery { .. }
             | StreamWait { .. }
             | EventRecord { .. }
+    )
+}
+
+/// Whether such a call is a use of its stream. `stream=N` counts streams by their first use.
+pub fn uses_its_stream(role: Role) -> bool {
+    use Role::*;
+    matches!(
+        role,
+        Work(_) | EventRecord { .. } | StreamWait { .. } | StreamSync | StreamQuery | BeginCapture
     )
 }
 

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use cufault_api::{ContextArg, Role, Symbol};
-use cufault_injector::StreamName;
+use cufault_injector::{StreamName, uses_its_stream};
 
 use crate::call::Call;
 use crate::driver::{self, LEGACY, PER_THREAD};
@@ -17,8 +17,7 @@ static BOOKS: PerProcess<Books> = PerProcess::new();
 
 #[derive(Default)]
 struct Books {
-    streams_made: AtomicU32,
-    stream_numbers: Mutex<BTreeMap<u64, u32>>,
+    stream_numbers: Mutex<StreamNumbers>,
     /// The streams on which captures began, each with the thread for a per-thread one.
     origins: Mutex<BTreeSet<(u64, usize)>>,
     /// Those, and the captures that are about to begin.
@@ -29,14 +28,32 @@ struct Books {
     retains: Mutex<BTreeMap<u64, u32>>,
 }
 
-pub fn stream_name(handle: u64) -> StreamName {
-    let books = BOOKS.get();
+/// The streams that one test has used. A warm worker runs a test many times, and frameworks deal
+/// streams from pools, so only the order of use is the same in every run.
+#[derive(Default)]
+struct StreamNumbers {
+    epoch: (u64, u64),
+    used: u32,
+    by_handle: BTreeMap<u64, u32>,
+}
+
+/// The name of the call's stream, which gets its number if this is its first use.
+pub fn stream_name(call: &Call, handle: u64) -> StreamName {
     match handle {
-        LEGACY => StreamName::Legacy,
-        PER_THREAD => StreamName::PerThread,
-        _ if books.streams_made.load(SeqCst) == 0 => StreamName::Created(0),
-        _ => StreamName::Created(lock(&books.stream_numbers).get(&handle).copied().unwrap_or(0)),
+        LEGACY => return StreamName::Legacy,
+        PER_THREAD => return StreamName::PerThread,
+        _ => {}
     }
+    let epoch = call.armed().epoch;
+    let numbers = &mut *lock(&BOOKS.get().stream_numbers);
+    if numbers.epoch != epoch {
+        *numbers = StreamNumbers { epoch, ..StreamNumbers::default() };
+    }
+    if uses_its_stream(call.meaning().role) && !numbers.by_handle.contains_key(&handle) {
+        numbers.used = numbers.used.saturating_add(1);
+        numbers.by_handle.insert(handle, numbers.used);
+    }
+    StreamName::Created(numbers.by_handle.get(&handle).copied().unwrap_or(0))
 }
 
 /// Whether any thread is capturing.
@@ -67,8 +84,8 @@ pub fn keep(call: &Call, invoke: impl FnOnce() -> u64) -> u64 {
         _ if result != 0 => {}
         Role::LookUp { .. } => return door::look_up::rewrite(call).into(),
         Role::StreamCreate { stream } => {
-            let number = books.streams_made.fetch_add(1, SeqCst) + 1;
-            lock(&books.stream_numbers).extend(call.output(stream).map(|made| (made, number)));
+            // The driver reuses handles.
+            call.output(stream).map(|made| lock(&books.stream_numbers).by_handle.remove(&made));
         }
         Role::Instantiate { exec, graph } => {
             let mut nodes = driver::nodes_of(call.value(graph));

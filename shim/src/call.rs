@@ -175,7 +175,7 @@ impl Circumstances for Call<'_> {
     }
 
     fn stream(&self) -> Option<StreamName> {
-        self.stream_handle().map(books::stream_name)
+        self.stream_handle().map(|handle| books::stream_name(self, handle))
     }
 
     fn launches(&self, pattern: &str) -> bool {

@@ -2,12 +2,14 @@
 
 use cufault_api::cuda::CUDA_ERROR_NOT_FOUND;
 use cufault_api::{Library, Symbol};
-use cufault_injector::{bears_on_free_memory, is_bookkeeping};
+use cufault_injector::{
+    Circumstances, StreamFilter, bears_on_free_memory, is_bookkeeping, uses_its_stream,
+};
 
 use crate::act::{self, Match};
 use crate::call::Call;
 use crate::door::{Entrance, Next, Saved};
-use crate::state::{Armed, Thread, hooks};
+use crate::state::{Armed, ArmedRule, Thread, hooks};
 use crate::watch;
 
 const NVML_ERROR_FUNCTION_NOT_FOUND: u32 = 13;
@@ -17,6 +19,8 @@ const NVML_ERROR_FUNCTION_NOT_FOUND: u32 = 13;
 pub struct Route {
     counted: bool,
     named: bool,
+    /// Whether a fault goes by the order in which streams are first used.
+    numbered: bool,
     /// Whether the shim must see the call return, even if no fault fires.
     attended: bool,
 }
@@ -32,9 +36,13 @@ impl Route {
                 || armed.orders.memory_limit.is_some() && bears_on_free_memory(symbol)
                 || act::any_dead_context() && symbol.needs_context()
         };
+        let numbers = |armed: &ArmedRule| {
+            matches!(armed.rule.fault.filters.stream, Some(StreamFilter::Created(_)))
+        };
         Self {
             counted: hooked && armed.orders.watch.counts,
             named: armed.rules.iter().any(|rule| rule.acts_on(symbol)),
+            numbered: uses_its_stream(symbol.meaning().role) && armed.rules.iter().any(numbers),
             attended: hooked && attended(),
         }
     }
@@ -53,6 +61,9 @@ pub extern "C" fn dispatch(saved: &Saved, entrance: Entrance) -> Next {
     });
     if route.counted {
         watch::count(&call);
+    }
+    if route.numbered {
+        call.stream();
     }
     let mut matches = Vec::new();
     if route.named {

@@ -114,9 +114,11 @@ impl Narrator {
     }
 
     fn firing(&self, evidence: &Evidence, fault: &Fault) -> Vec<String> {
-        let firings = evidence.firings.iter().map(|firing| &firing.call);
+        let text = fault.to_string();
+        let firings = evidence.firings.iter().filter(|firing| firing.fault == text);
+        let firings = firings.map(|firing| &firing.call);
         let Some(call) = firings.min_by_key(|call| call.at) else { return Vec::new() };
-        let mut fired = evidence.spans.iter().filter(|span| span.fault.is_some());
+        let mut fired = evidence.spans.iter().filter(|span| span.fault.as_deref() == Some(&text));
         let span = fired.find(|span| span.call.thread == call.thread);
         let stream = span.and_then(|span| span.stream);
         let name = format!("{}{}{}", call.symbol.base(), on(stream), self.origin(call, call, "at"));
@@ -145,6 +147,7 @@ impl Narrator {
         // The pause may have begun before its firing was written down.
         let covers = |span: &Span| match span.call.symbol.meaning().role {
             Role::ContextSync { .. } => host_goes_on && is_own(span),
+            Role::Drains => host_goes_on && is_own(span),
             Role::StreamSync => host_goes_on && is_own(span) && span.stream == stream,
             _ => false,
         };

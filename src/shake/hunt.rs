@@ -10,7 +10,7 @@ use cufault_injector::{Lazy, Watch, quantity};
 
 use super::Round;
 use super::explain::Narrator;
-use super::schedule::Schedules;
+use super::schedule::{self, Schedules};
 use super::shape::{self, Shape};
 use super::shrink::{self, Step};
 use super::subject::{Failure, Subject, firings, has_failed};
@@ -102,12 +102,20 @@ impl<'a> Hunt<'a> {
                 tried.fired += attempt.fired;
                 tried.expired += attempt.expired;
                 tried.elapsed += attempt.elapsed;
-                stray = stray.or(attempt.stray);
-                let Some(failure) = attempt.repeated else { continue };
-                match self.convict(subject, &failure)? {
-                    Some(row) => return Ok(Some(row)),
-                    None => stray = Some(failure),
+                if let Some(failure) = &attempt.repeated
+                    && let Some(row) = self.convict(subject, failure)?
+                {
+                    return Ok(Some(row));
                 }
+                let Some(failure) = attempt.repeated.or(attempt.stray) else { continue };
+                if let Some(longer) = schedule::lengthened(&failure.schedule)
+                    && let Some(again) =
+                        subject.reproduce(&longer, &failure.run, Watch::default())?
+                    && let Some(row) = self.convict(subject, &again)?
+                {
+                    return Ok(Some(row));
+                }
+                stray = stray.or(Some(failure));
             }
         }
         Ok(match stray {
@@ -115,6 +123,8 @@ impl<'a> Hunt<'a> {
                 let why = "it failed under this schedule, but not every time";
                 Some(remark(why, self.row(subject, &failure, Verdict::Flaky)))
             }
+            // A few random schedules may all miss. The first round speaks for the test then.
+            None if tried.fired == 0 && round.schedules.start > 0 => None,
             None if tried.fired == 0 && !self.only_test => {
                 lock(&self.left_out).insert(round.test.into());
                 None
@@ -248,7 +258,7 @@ fn more_patient(schedule: &Injection, run: &TestRun) -> Option<Injection> {
     let bound = Duration::from_secs(2 * run.elapsed.as_secs() + 2).min(LONGEST_BOUND);
     let helps = schedule.lazy == Some(Lazy::default())
         && !schedule.has_faults()
-        && schedule.seed < super::schedule::FIXED_ORDERS
+        && schedule.seed < schedule::FIXED_ORDERS
         && expiries.iter().any(|expiry| expiry.during.is_none())
         && expiries.len() as f64 <= EXPIRY_ALLOWANCE.div_duration_f64(bound);
     helps.then(|| Injection { lazy: Some(Lazy { bound }), ..schedule.clone() })

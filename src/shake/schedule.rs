@@ -21,6 +21,10 @@ const SHORT: &str = "100us..10ms";
 const ALLOWANCE: Duration = Duration::from_secs(2);
 /// At how many places a stream's work is cut before chance takes over.
 const CUTS: u64 = 4;
+/// How many runs should be enough to stall every stream once.
+const GROUPS: usize = 4;
+/// Each stalled stream occupies one of the device's eight queues.
+const LARGEST_GROUP: usize = 5;
 /// The lazy device's seeds below this are its fixed orders.
 pub const FIXED_ORDERS: u64 = 3;
 
@@ -47,6 +51,21 @@ fn with(schedule: Injection, fault: Fault) -> Injection {
     Injection { faults: vec![fault], ..schedule }
 }
 
+/// The same schedule with its pauses four times as long, if it has any. A test that only just loses
+/// its race, as on a busy machine, then loses it every time.
+pub fn lengthened(schedule: &Injection) -> Option<Injection> {
+    use Action::*;
+    let mut longer = schedule.clone();
+    for fault in &mut longer.faults {
+        if let Delay(pause) | DelayAfter(pause) | Stall(pause) | DelayCallback(pause) =
+            &mut fault.action
+        {
+            (pause.least, pause.most) = (4 * pause.least, 4 * pause.most);
+        }
+    }
+    (longer != *schedule).then_some(longer)
+}
+
 fn parse(text: &str) -> Fault {
     text.parse().expect("a test parses every schedule")
 }
@@ -71,11 +90,8 @@ impl<'a> Schedules<'a> {
 
     /// Whether the lazy device has any choice of what runs first.
     fn has_orders(&self) -> bool {
-        // Streams of several threads or processes, and those of unknown origin, share a name.
-        let unnumbered = StreamName::Created(0);
-        self.shape.streams.len() > 1
-            || self.shape.threads > 1
-            || self.shape.streams.contains_key(&unnumbered)
+        // The streams of several threads, processes or contexts may share a name.
+        self.shape.streams.len() > 1 || self.shape.threads > 1 || self.shape.has_contexts()
     }
 
     fn kinds(&self) -> Vec<Vec<Injection>> {
@@ -89,8 +105,6 @@ impl<'a> Schedules<'a> {
             if shape.threads > 1 { &[",thread=other", ",thread=main"] } else { &[] };
         let processes: &[&str] =
             if shape.has_children() { &[",process=child", ",process=parent"] } else { &[] };
-        let mut busiest_last: Vec<_> = shape.streams.iter().collect();
-        busiest_last.sort_by_key(|(_, work)| **work);
         let kinds = [
             vec![parse(&format!("cuStreamBeginCapture*:delay-after={LONG}"))],
             ["@launch+@query:block", "@copy+@memset:block"].map(parse).into(),
@@ -101,16 +115,30 @@ impl<'a> Schedules<'a> {
             vec![parse(&format!("cu*:delay-callback={LONG}"))],
             delays(ORDERING, threads),
             delays(ORDERING, processes),
-            busiest_last.into_iter().map(|(stream, _)| stall(*stream)).collect(),
             self.cuts(),
             self.single_delays(),
         ];
         let alone = |fault| Some(with(Injection::none(self.seed), self.afford(fault)?));
         let mut kinds: Vec<Vec<_>> =
             kinds.map(|faults| faults.into_iter().filter_map(alone).collect()).into();
+        kinds.insert(kinds.len() - 2, self.stalls());
         let orders = (0..2).map(|turn| lazy(self.draws(u32::MAX - turn).seed()));
         kinds.push(orders.filter(|_| self.has_orders()).collect());
         kinds
+    }
+
+    /// A stall of each stream, the least busy first. Many streams first go in groups, so that a few
+    /// runs cover them all. A group is of neighbours in time, which the lazy device has told apart.
+    fn stalls(&self) -> Vec<Injection> {
+        let stalls: Vec<Fault> =
+            self.shape.streams.keys().filter_map(|stream| self.afford(stall(*stream))).collect();
+        let size = stalls.len().div_ceil(GROUPS).clamp(1, LARGEST_GROUP);
+        let groups = stalls.chunks(size).filter(|_| size > 1).map(<[Fault]>::to_vec);
+        let mut singles = stalls.clone();
+        singles.sort_by_key(|fault| self.shape.reach(fault));
+        (groups.chain(singles.into_iter().map(|fault| vec![fault])))
+            .map(|faults| Injection { faults, ..Injection::none(self.seed) })
+            .collect()
     }
 
     /// A stall in the middle of a stream's work, which lets other streams in between two of its

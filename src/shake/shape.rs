@@ -85,6 +85,12 @@ impl Shape {
         self.usage.iter().any(|usage| usage.in_child)
     }
 
+    /// Whether it made a context besides a device's primary one.
+    pub fn has_contexts(&self) -> bool {
+        let makes_one = |role| matches!(role, Role::ContextStart { primary: false, .. });
+        self.usage.iter().any(|usage| makes_one(usage.symbol.meaning().role))
+    }
+
     /// About how many of the test's calls `fault` would fire on, were it not for `p` and `nth`.
     pub fn reach(&self, fault: &Fault) -> u64 {
         let filters = &fault.filters;
@@ -106,7 +112,6 @@ impl Shape {
 pub fn filter_for(stream: StreamName) -> StreamFilter {
     match stream {
         StreamName::Legacy | StreamName::PerThread => StreamFilter::Default,
-        StreamName::Created(0) => StreamFilter::Other,
         StreamName::Created(number) => StreamFilter::Created(number),
     }
 }

@@ -46,7 +46,9 @@ pub fn shrink(subject: Subject, failure: &Failure) -> Result<Vec<Step>> {
     }
     shrinker.take_apart()?;
     shrinker.keep(None);
-    if shrinker.least.schedule.has_faults() {
+    if shrinker.least.schedule.faults.len() > 1 {
+        return Ok(shrinker.steps);
+    } else if shrinker.least.schedule.has_faults() {
         shrinker.bisect()?;
         shrinker.keep(None);
         shrinker.aim()?;
@@ -83,8 +85,14 @@ impl Shrinker<'_> {
         self.adopt(&Injection { faults: vec![fault], ..self.least.schedule.clone() })
     }
 
-    /// Drops the fault or the lazy device, where the other is enough.
+    /// Keeps one of several faults, or else the fault or the lazy device, where that is enough.
     fn take_apart(&mut self) -> Result<()> {
+        let faults = self.least.schedule.faults.clone();
+        for fault in faults.iter().filter(|_| faults.len() > 1) {
+            if self.adopt_fault(fault.clone())? {
+                break;
+            }
+        }
         let both = self.least.schedule.clone();
         if both.has_faults() && both.lazy.is_some() && !self.adopt(&both.baseline())? {
             self.adopt(&Injection { lazy: None, ..both })?;

@@ -15,6 +15,8 @@ mod places;
 mod refusals;
 mod report;
 mod rust_suites;
+mod scenarios;
+mod shake;
 mod signatures;
 mod stress;
 mod supervision;

@@ -40,7 +40,8 @@ fn with_plan(plan: impl AsRef<[u8]>) -> Sandbox {
 #[test]
 fn a_gap_is_red_and_is_shown_in_full() {
     let finished = with_plan(PLAN).cufault("matrix").run().exits(1);
-    insta::assert_snapshot!(finished.stdout.replace(concat!(env!("CARGO_MANIFEST_DIR"), "/"), ""));
+    let site = regex::Regex::new(r"\S*steps\.c:\d+").unwrap();
+    insta::assert_snapshot!(site.replace(&finished.stdout, "steps.c:LINE"));
     insta::assert_snapshot!("progress", finished.stderr);
 }
 

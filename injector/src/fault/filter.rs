@@ -65,7 +65,7 @@ pub enum StreamFilter {
     Default,
     /// Any created stream.
     Other,
-    /// The Nth that the process created, from 1.
+    /// The Nth created one that the test uses in its process, from 1.
     Created(u32),
 }
 

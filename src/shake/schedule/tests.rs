@@ -86,3 +86,13 @@ fn the_seed_decides_the_schedules() {
     assert_eq!(names(&shape, 7, 60), names(&shape, 7, 60));
     assert_ne!(names(&shape, 7, 60), names(&shape, 8, 60));
 }
+
+#[test]
+fn twenty_runs_stall_each_of_twenty_streams() {
+    let names = names(&shape(&["cuLaunchKernel"], 3, 20, 1), 0, 20).join(" ") + " ";
+    for stream in 1..=20 {
+        let whole_stream = format!("stall=250ms,stream={stream}");
+        let ends = |name: &str| name.trim_matches('\'').ends_with(&whole_stream);
+        assert!(names.split(' ').any(ends), "stream {stream} is not in {names}");
+    }
+}

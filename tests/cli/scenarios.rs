@@ -1,0 +1,166 @@
+//! The repository's own scenarios: the five incidents, and the race twins.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::harness::{Run, Sandbox, in_repository};
+
+/// Builds a target of tests/scenarios, and gives the first file that cargo made for `wanted`.
+fn artifact(sandbox: &Sandbox, target: [&str; 2], wanted: &str) -> PathBuf {
+    let mut cargo = sandbox.command(env!("CARGO"));
+    cargo.current_dir(in_repository("")).args(["build", "--message-format=json"]).args(target);
+    let messages = cargo.args(["--package", "cufault-scenarios"]).run().exits(0).stdout;
+    let mut messages = messages.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let made = messages.find(|message| message["target"]["name"] == wanted).unwrap();
+    made["filenames"][0].as_str().unwrap().into()
+}
+
+fn built(sandbox: &Sandbox, kind: &str, name: &str) -> PathBuf {
+    artifact(sandbox, [kind, name], name)
+}
+
+/// The results of `cufault ARGUMENTS -- PROGRAM`, run from the repository's root.
+#[track_caller]
+fn results(sandbox: &Sandbox, arguments: &str, program: &Path, status: i32) -> Vec<Value> {
+    let mut cufault = sandbox.cufault(arguments);
+    cufault.current_dir(in_repository("")).env("RUST_BACKTRACE", "0");
+    cufault.arg("--json").arg(sandbox.path("report.json")).arg("--").arg(program);
+    cufault.run().exits(status);
+    sandbox.json("report.json")["results"].as_array().unwrap().clone()
+}
+
+fn described<'a>(rows: impl Iterator<Item = &'a Value>) -> Vec<String> {
+    let text = |row: &Value| {
+        ["test", "case", "verdict"].map(|field| row[field].as_str().unwrap().to_owned()).join(": ")
+    };
+    rows.map(text).collect()
+}
+
+#[test]
+fn the_first_scenario_is_caught_missed_and_unreached() {
+    let sandbox = Sandbox::new();
+    let (incidents, unchecked) =
+        (built(&sandbox, "--test", "incidents"), built(&sandbox, "--example", "close_unchecked"));
+    let test = "--tests close::waits_for_its_stream";
+    for (call, test, program, verdict, status) in [
+        ("cuStreamSynchronize", test, &incidents, "caught", 0),
+        ("cuStreamSynchronize", "", &unchecked, "missed", 1),
+        ("cuGraphLaunch", test, &incidents, "unreached", 1),
+    ] {
+        let line = format!("run --driver sim -f {call}:skip --expect fail {test}");
+        let rows = results(&sandbox, &line, program, status);
+        assert_eq!((rows.len(), &rows[0]["verdict"]), (1, &verdict.into()));
+    }
+}
+
+#[test]
+fn the_matrix_is_green_and_every_accepted_gap_is_an_old_tests() {
+    let sandbox = Sandbox::new();
+    let rows = results(&sandbox, "matrix", &built(&sandbox, "--test", "incidents"), 0);
+    assert!(rows.len() >= 40, "{} results", rows.len());
+    let accepted = described(rows.iter().filter(|row| row["accepted"] == true));
+    assert!(
+        accepted.len() >= 5 && accepted.iter().all(|row| row.contains("_old: ")),
+        "{accepted:#?}"
+    );
+}
+
+/// For each incident: a file of its tests, a new test's key assertion, and a weaker one.
+const WEAKENINGS: [(&str, &str, &str); 5] = [
+    ("close.rs", "assert!(warnings.is_empty(), \"close warned: {}\", warnings.join(\"; \"));", ""),
+    (
+        "graph.rs",
+        "Ok((0..VERSIONS).filter(|&n| seen[n] == 1).eq([expected]))",
+        "Ok(seen.contains(&1))",
+    ),
+    (
+        "ipc.rs",
+        "Peer::spawn(role)?.supervise(|child| exchange(child, messages))",
+        "exchange(&Peer::spawn(role)?, messages)",
+    ),
+    ("latch.rs", "early.is_err() || window < Latch::TIMEOUT / 2", "true"),
+    ("nvml.rs", "Err(Error::NOT_SUPPORTED) =>", "Err(_) =>"),
+];
+
+#[test]
+fn weakening_a_new_test_turns_the_matrix_red() {
+    let sandbox = Sandbox::new();
+    let mut copy = sandbox.command("cp");
+    copy.arg("-R").arg(in_repository("tests/scenarios/tests/incidents/.")).arg(".").run().exits(0);
+    for (file, strong, weak) in WEAKENINGS {
+        let source = sandbox.read(file);
+        assert!(source.contains(strong), "{file} no longer has `{strong}`");
+        sandbox.write(file, source.replace(strong, weak));
+    }
+    let strong = built(&sandbox, "--test", "incidents");
+    let library = artifact(&sandbox, ["--test", "incidents"], "cufault_scenarios");
+    let mut rustc = sandbox.command(Path::new(env!("CARGO")).with_file_name("rustc"));
+    rustc.args(["--test", "--edition=2024", "--cap-lints=allow", "main.rs", "-o", "weakened"]);
+    rustc.arg(format!("--extern=cufault_scenarios={}", library.display()));
+    rustc.arg("-L").arg(strong.parent().unwrap()).run().exits(0);
+
+    let tests = "--tests *vmm_new --tests *event_wait_new --tests *pool_new --tests *window_new \
+        --tests *power_new";
+    let rows = results(&sandbox, &format!("matrix {tests}"), &sandbox.path("weakened"), 1);
+    assert_eq!(
+        described(rows.iter().filter(|row| row["green"] == false)),
+        [
+            "close::vmm_new: close cannot sync: missed",
+            "graph::event_wait_new: a definition's update is ignored: missed",
+            "graph::event_wait_new: a definition's update leaks: missed",
+            "graph::event_wait_new: an exec's update is ignored: missed",
+            "latch::window_new: a call blocks in the window: missed",
+            "ipc::pool_new: a child hangs in an import: unbounded",
+            "ipc::pool_new: a child dies in an import: missed",
+            "nvml::power_new: the GPU is lost: missed",
+        ]
+    );
+}
+
+#[test]
+fn shake_finds_every_buggy_twin_and_says_what_to_do() {
+    let sandbox = Sandbox::new();
+    let races = built(&sandbox, "--test", "races");
+    // Half of them at a time, to stay well within the harness's patience.
+    let mut rows = Vec::new();
+    for shard in ["0/2", "1/2"] {
+        let line = format!("shake --driver sim --jobs 4 --shard {shard} --tests *::buggy");
+        rows.extend(results(&sandbox, &line, &races, 1));
+    }
+    assert!(rows.len() >= 50, "{} twins", rows.len());
+    for row in rows {
+        assert_eq!(row["verdict"], "broke", "{row:#}");
+        let lines = row["explanation"].as_array().unwrap();
+        let has = |text| lines.iter().any(|line| line.as_str().unwrap().contains(text));
+        assert!(has("tests/scenarios/") && has("fix:"), "{row:#}");
+    }
+}
+
+#[test]
+fn shake_leaves_every_fixed_twin_alone() {
+    let sandbox = Sandbox::new();
+    let line = "shake --driver sim --jobs 16 --tests *::fixed";
+    let rows = results(&sandbox, line, &built(&sandbox, "--test", "races"), 0);
+    assert!(rows.len() >= 50, "{} twins", rows.len());
+}
+
+#[test]
+fn no_fixed_twin_fails_in_200_orders_of_the_lazy_device() {
+    let sandbox = Sandbox::new();
+    let races = built(&sandbox, "--test", "races");
+    let run = |seed: u32| {
+        let mut cufault = sandbox.cufault(&format!("run --driver sim --lazy --seed {seed} --"));
+        cufault
+            .arg(&races)
+            .args(["::fixed", "--test-threads=1"])
+            .run()
+            .exits(0)
+            .never_says(" 0 passed");
+    };
+    std::thread::scope(|scope| {
+        for first in 0..4 {
+            scope.spawn(move || (first..200).step_by(4).for_each(run));
+        }
+    });
+}

@@ -1,0 +1,39 @@
+"""`cufault shake` in pytest's warm workers."""
+
+import json
+
+import pytest
+from pytest_runs import CUFAULT, PYTEST, by_name, run, verdicts
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    report = tmp_path_factory.mktemp("shake") / "report.json"
+    options = ["--driver", "sim", "--runs", "8", "--jobs", "2", "--json", report]
+    done = run([CUFAULT, "shake", *options, "--", *PYTEST, "test_races.py"])
+    assert done.returncode == 1 and "left out 1 test" in done.stderr, done.stderr
+    return by_name(json.loads(report.read_text()))
+
+
+def test_races_are_found_and_a_fix_is_not(results):
+    assert verdicts(results) == {
+        "test_early_read[buggy]": "broke",
+        "test_early_read[fixed]": "tolerated",
+        "test_polling_given_up": "broke",
+        "test_fixture_left_unfinished": "broke",
+    }
+
+
+def test_the_explanation_names_the_work_its_stream_and_its_line(results):
+    held, *_, fix = results["test_early_read[buggy]"]["explanation"]
+    assert held.startswith("held:    a copy (cuMemcpyDtoHAsync) on stream 1, queued from driver.py:")
+    assert "< test_races.py:" in held
+    assert fix.startswith("fix:     sync stream 1 ")
+    assert results["test_polling_given_up"]["explanation"][-1].startswith("fix:     sync stream 2 ")
+
+
+def test_each_replay_fails_too(results):
+    for result in results.values():
+        if result["verdict"] == "broke":
+            done = run(["sh", "-c", result["replay"]])
+            assert done.returncode == 1 and "broke: " in done.stderr, done.stderr
