@@ -10,10 +10,15 @@ function heatMap(results, select, isSelected) {
     cellsOf.get(result.test).set(columnOf.get(result.group), result);
   }
   const tests = [...cellsOf.keys()];
-  const names = columns.map((group) => oneLine(data.results[group.results[0]].case));
+  const firsts = columns.map((group) => data.results[group.results[0]]);
+  const names = firsts.map((result) => oneLine(result.case));
+  // Mutants differ in their files' names and lines, which a whole path would push out of view.
+  const labels = firsts.map(({ mutant }, x) =>
+    mutant ? oneLine(`${mutant.site.split("/").at(-1)} ${mutant.operator}`) : names[x],
+  );
   const longest = (texts) => texts.reduce((most, text) => Math.max(most, text.length), 0);
   const left = Math.min(longest(tests) * 7.3 + 20, 360, innerWidth * 0.4);
-  const slant = Math.min(longest(names) * 7.3, 290);
+  const slant = Math.min(longest(labels) * 7.3, 290);
   const top = slant * Math.SQRT1_2 + 24;
 
   const view = element("div.view", {});
@@ -30,7 +35,7 @@ function heatMap(results, select, isSelected) {
     const ys = inView(scroller.scrollTop, scroller.clientHeight - top, tests.length);
     const nodes = [placed(element("div.grid", {}), { left, top, width: xs.length * CELL, height: ys.length * CELL })];
     xs.forEach((x, i) => {
-      const label = element("div.fault", { title: names[x] }, names[x]);
+      const label = element("div.fault", { title: names[x] }, labels[x]);
       nodes.push(placed(label, { left: left + i * CELL + CELL / 2, top: top - 18, width: slant }));
     });
     ys.forEach((y, j) => {

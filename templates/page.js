@@ -81,12 +81,11 @@ function showCampaign() {
     return chip;
   });
   const onlyProblems = element("input", { type: "checkbox", onchange: draw });
-  const accepted = data.results.find((result) => result.accepted);
-  search.after(
-    ...chips,
-    element("label", {}, onlyProblems, " Only problems"),
-    ...(accepted ? [element("span.note", {}, mark(accepted), " a gap that the plan accepts")] : []),
-  );
+  const notes = [
+    [data.results.find((result) => result.accepted), " a gap that the plan accepts"],
+    [data.results.find(isExcused), " another test caught it"],
+  ].flatMap(([example, text]) => (example ? [element("span.note", {}, mark(example), text)] : []));
+  search.after(...chips, element("label", {}, onlyProblems, " Only problems"), ...notes);
   search.oninput = draw;
 
   if (data.results.length > 0) select(problems[0] ?? data.results[0]);

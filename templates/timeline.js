@@ -38,7 +38,8 @@ function timelineView({ lanes, spans: all, dropped }) {
   });
   const rows = steps.map((span) => {
     const times = `at ${duration(span.start)}, for ${duration(span.duration)}`;
-    const fault = span.fault && element("b", { title: span.fault }, `◀ FAULT ${oneLine(span.fault)}`);
+    const action = span.fault?.replace(/^[^:]*:|,.*/g, "");
+    const fault = span.fault && element("b", { title: span.fault }, `◀ FAULT ${oneLine(action)}`);
     const row = element(span.fault ? "div.step.fault" : "div.step", { title: times }, [
       element("code", {}, oneLine(span.name)),
       element("small", {}, duration(span.duration)),

@@ -10,7 +10,7 @@ function trialView(result) {
     ["Fired", fired],
     ["Expected", result.expect],
     ["Outcome", `${outcome}, after ${duration(Math.round(result.seconds * 1e9))}`],
-    ["Expired", result.expired > 0 && counted(result.expired, "gate")],
+    ["Expired", result.expired > 0 && (result.expiries?.join("; ") ?? counted(result.expired, "gate"))],
     ["Reason", result.reason],
     ...(result.leaks ?? []).map((leak) => ["Leaked", leakText(leak)]),
   ].filter(([, value]) => value);

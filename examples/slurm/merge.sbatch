@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
 #SBATCH --job-name=cufault-merge
-#SBATCH --output=cufault-merge-%j.log
 #SBATCH --time=10
 #
 # Merges the shards in the folder given, and exits as the unsharded campaign would. It needs no GPU.

@@ -22,7 +22,9 @@ shift
 
 array=$(sbatch --parsable --array="0-$((${SHARDS:-4} - 1))" "${options[@]}" "$here/shard.sbatch" "$@")
 array=${array%%;*}
-echo "The reports will be in cufault-$array/" >&2
+mkdir -p "cufault-$array"
+echo "The reports will be in cufault-$array/, and the summary in merge.log there" >&2
 
 # afterany, not afterok: a shard with a red verdict exits with 1, and must still be merged.
-exec sbatch --wait --dependency="afterany:$array" "$here/merge.sbatch" "cufault-$array"
+exec sbatch --wait --dependency="afterany:$array" --output="cufault-$array/merge.log" \
+  "$here/merge.sbatch" "cufault-$array"

@@ -7,6 +7,13 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// `lead` and the counts that are not zero, or nothing.
+fn listed(lead: &str, counts: &[(usize, &str)]) -> String {
+    let parts: Vec<_> =
+        counts.iter().filter(|part| part.0 > 0).map(|(n, what)| format!("{n} {what}")).collect();
+    if parts.is_empty() { String::new() } else { format!("{lead}{}", parts.join(", ")) }
+}
+
 impl Verdict {
     /// A sign that tells it from the others without colour.
     pub fn mark(self) -> char {
@@ -59,6 +66,7 @@ impl Report {
 
     /// The report's figures in one sentence.
     pub fn headline(&self) -> String {
+        let mut remarks = Vec::new();
         let (whole, parts): (String, Vec<(usize, &str)>) = match self.kind {
             Kind::Trace => {
                 let calls = self.calls.iter().fold(0, |sum, call| call.count.saturating_add(sum));
@@ -79,17 +87,16 @@ impl Report {
             }
             _ => {
                 let count = |is: fn(&Row) -> bool| self.results.iter().filter(|r| is(r)).count();
-                let mut parts: Vec<_> =
-                    self.tally().iter().map(|&(v, n)| (n, v.as_str())).collect();
-                parts.push((count(|row| !row.leaks.is_empty()), "of them leaking"));
-                parts.push((count(|row| row.accepted), "of them accepted"));
-                parts.push((count(|row| row.stale), "of them with a stale acceptance"));
+                remarks = vec![
+                    (count(|row| !row.leaks.is_empty()), "of them leaking"),
+                    (count(|row| row.accepted), "of them accepted"),
+                    (count(|row| row.stale), "of them with a stale acceptance"),
+                ];
+                let parts = self.tally().iter().map(|&(v, n)| (n, v.as_str())).collect();
                 (counted(self.results.len(), "result"), parts)
             }
         };
-        let parts: Vec<_> =
-            parts.iter().filter(|part| part.0 > 0).map(|(n, what)| format!("{n} {what}")).collect();
-        if parts.is_empty() { whole } else { format!("{whole}: {}", parts.join(", ")) }
+        whole + &listed(": ", &parts) + &listed("; ", &remarks)
     }
 
     /// The driver, the seed and the shard.

@@ -17,8 +17,6 @@ state=$(mktemp -d)
 chmod 755 "$state"
 daemons=()
 finish() {
-  local status=$?
-  if [[ $status -ne 0 ]]; then tail -n 20 "$state"/*.log >&2; fi
   if [[ ${#daemons[@]} -gt 0 ]]; then kill "${daemons[@]}" || true; fi
   wait
   rm -rf "$state"
@@ -29,6 +27,7 @@ eventually() {
   local deadline=$((SECONDS + 120))
   until "$@"; do
     if [[ $SECONDS -gt $deadline ]]; then
+      tail -n 20 "$state"/*.log >&2
       echo "gave up waiting for: $*" >&2
       return 1
     fi

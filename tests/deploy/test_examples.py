@@ -25,6 +25,7 @@ def test_slurm_shards_merge_to_the_unsharded_report(folder, installed):
     merged = user.read(reports / "report.json")
     assert essence(merged) == essence(whole)
     assert merged["results"][0]["timeline"]["spans"]
+    assert "not green: 12 results" in (reports / "merge.log").read_text()
     assert "<failure" in (reports / "junit.xml").read_text()
 
     plan = user.project / "cufault.toml"
@@ -38,12 +39,15 @@ def test_slurm_shards_merge_to_the_unsharded_report(folder, installed):
         assert why in user.run("cufault", "report", *given, status=2).stderr
 
 
-@pytest.mark.parametrize(("tests", "status"), [("reads_back", 0), ("checks_nothing", 1)])
-def test_slurm_exits_as_an_unsharded_mutate_does(folder, installed, tests, status):
+@pytest.mark.parametrize(
+    ("command", "tests", "status"),
+    [("mutate", "reads_back", 0), ("mutate", "", 1), ("sweep", "1 or 2", 0), ("shake", "", 0)],
+)
+def test_slurm_exits_as_the_unsharded_campaign_does(folder, installed, command, tests, status):
     user = User(folder, installed)
     target = ["--driver", "sim", "--", "pytest", "-k", tests]
-    user.run("cufault", "mutate", "--json", "whole.json", *target, status=status)
-    reports = on_slurm(user, "mutate", *target, status=status)
+    user.run("cufault", command, "--json", "whole.json", *target, status=status)
+    reports = on_slurm(user, command, *target, status=status)
     assert essence(user.read(reports / "report.json")) == essence(user.read("whole.json"))
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -31,8 +32,9 @@ def make_venv(folder, *packages, python=SYSTEM_PYTHON):
 
 def essence(report):
     """A report without what differs from one run to the next."""
-    results = [row | {"seconds": None, "timeline": None} for row in report["results"]]
-    return report | {"results": results}
+    timed = dict.fromkeys(["seconds", "timeline", "expired", "expiries"])
+    results = [row | timed | {"fired": row["fired"] > 0} for row in report["results"]]
+    return json.loads(re.sub("0x[0-9a-f]+", "0x", json.dumps(report | {"results": results})))
 
 
 class User:

@@ -53,7 +53,8 @@ def result(case, test, verdict, **more):
 def mutant(line, text="stream.sync()", file="pkg/buffer.py"):
     source = {"file": file, "line": line, "text": text, "before": ["above"], "after": ["below"]}
     site = f"{file}:{line}"
-    return {"operator": "skip-sync", "call": "cuStreamSynchronize", "site": site, "source": source}
+    change = {"operator": "skip-stream-sync", "call": "cuStreamSynchronize"}
+    return change | {"site": site, "source": source}
 
 
 def report(results, **more):

@@ -25,14 +25,16 @@ def test_awkward(text):
     if counter.get() != 1:
         raise RuntimeError(text)
 """
-UNESCAPED = "[pytest]\ndisable_test_id_escaping_and_forfeit_all_rights_to_community_support = true\n"
+UNESCAPED = (
+    "[pytest]\ndisable_test_id_escaping_and_forfeit_all_rights_to_community_support = true\n"
+)
 
 PYTEST = ["--driver", "sim", "--", "python", "-m", "pytest"]
 CAMPAIGNS = {
     "matrix": [],
-    "mutate": [*PYTEST, "test_counter.py"],
-    "sweep": [*PYTEST, "test_counter.py"],
-    "shake": ["--runs", "21", *PYTEST, "-k", "flush or 1"],
+    "mutate": PYTEST,
+    "sweep": [*PYTEST, "-k", "1 or 2"],
+    "shake": ["--runs", "21", *PYTEST, "-k", "1 or 2"],
 }
 
 
@@ -41,7 +43,8 @@ class Project:
         self.folder = shutil.copytree(ROOT / "tests/deploy/project", folder / "my project")
         programs = [Path(os.environ["CUFAULT_BIN"]).parent, Path(sys.executable).parent]
         path = os.pathsep.join([*map(str, programs), os.environ["PATH"]])
-        self.environment = os.environ | {"PATH": path}
+        # The plugins of this environment would double the time that pytest takes to start.
+        self.environment = os.environ | {"PATH": path, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
     def run(self, *command):
         options = {"cwd": self.folder, "env": self.environment, "timeout": 600}
@@ -53,7 +56,7 @@ class Project:
         assert done.returncode in (0, 1), done.stderr
         report = json.loads(re.sub("0x[0-9a-f]+", "0x", (self.folder / name).read_text()))
         for row in report["results"]:
-            row["seconds"] = 0
+            row.update(seconds=0, expired=0, expiries=[], fired=min(row["fired"], 1))
         return done.returncode, report
 
 
@@ -72,7 +75,7 @@ def test_shards_and_a_resumed_run_give_the_unsharded_report(project, command):
     names = [f"{index}.json" for index in range(4)]
     for index, name in enumerate(names):
         _, shard = project.report(command, name, "--shard", f"{index}/4", *arguments)
-        assert 0 < len(shard["results"]) < len(whole["results"])
+        assert len(shard["results"]) < len(whole["results"])
     assert project.report("report", "merged.json", *reversed(names)) == (status, whole)
 
     # The mark tells a result that was kept from one that was run again.
@@ -100,3 +103,18 @@ def test_an_awkward_test_id_is_reported_and_replayed(project):
     [again] = json.loads((project.folder / "again.json").read_text())["results"]
     assert (again["test"], again["verdict"]) == (row["test"], "caught")
     assert not (project.folder / "ran").exists()
+
+
+def test_a_timeline_shows_the_work_that_was_held_past_the_fault(project):
+    arguments = ["--case", "a skipped sync", "--tests", "*[1]", "--keep-timelines"]
+    _, report = project.report("matrix", "whole.json", *arguments)
+    [timeline] = [row["timeline"] for row in report["results"]]
+    [fault] = [span for span in timeline["spans"] if "fault" in span]
+    held = [
+        span for span in timeline["spans"] if timeline["lanes"][span["lane"]]["kind"] == "stream"
+    ]
+    assert [span["name"] for span in held] == [
+        "cuMemsetD32Async (held)",
+        "cuMemcpyDtoHAsync (held)",
+    ]
+    assert all(span["start"] < fault["start"] <= span["start"] + span["duration"] for span in held)

@@ -1,5 +1,6 @@
 """The HTML report, in headless Chromium."""
 
+import copy
 import json
 import shutil
 
@@ -8,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from saved_reports import (
     HOSTILE,
     SAVED,
+    TIMELINE,
     convert,
     hostile_report,
     large_report,
@@ -68,6 +70,16 @@ def test_a_survivor_is_shown_with_its_source_timeline_and_replay(show):
     expect(page.locator("#trial dd").first).to_have_text("t.py::strong")
 
 
+def test_a_call_on_a_stream_takes_one_row_and_only_held_work_is_hatched(show):
+    saved = mutation_report()
+    timeline = saved["results"][2]["timeline"] = copy.deepcopy(TIMELINE)
+    timeline["spans"].append(timeline["spans"][-1] | {"lane": 1})
+    page = show(saved)
+    expect(page.locator("#trial .step")).to_have_count(4)
+    expect(page.locator("#trial .span.stream")).to_have_count(3)
+    expect(page.locator("#trial .span.held")).to_have_count(2)
+
+
 def test_filters(show):
     page = show(mutation_report())
     cases, cells = page.locator("#results td:nth-child(3)"), page.locator("#heatmap .mark")
@@ -95,8 +107,9 @@ def test_hostile_text_stays_text(show):
     saved = hostile_report()
     page = show(saved)
     expect(page.locator("#heatmap .mark")).to_have_count(1)
-    for part in ["h1", "#heatmap .test", "#heatmap .fault", "#results", ".message", ".step"]:
+    for part in ["h1", "#heatmap .test", "#results", ".message", ".step"]:
         expect(page.locator(part)).to_contain_text(HOSTILE.split("\n")[0])
+    expect(page.locator("#heatmap .fault")).to_contain_text(HOSTILE.split("/")[-1].split("\n")[0])
     expect(page.locator(".message")).to_contain_text(r"\x1b[31m\x00\x08\u{202e}")
     assert page.evaluate("[window.owned, document.images.length, document.scripts.length]") == [
         None,

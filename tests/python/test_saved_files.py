@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from saved_reports import ROOT, SAVED, run_report
 
-STATUSES = {"matrix": 0, "run": 0, "sweep": 0, "trace": 0, "partial": 1}
+STATUSES = {"matrix": 0, "mutate": 0, "run": 0, "shake": 1, "sweep": 0, "trace": 0, "partial": 1}
 
 
 def shaped_like(saved, read):

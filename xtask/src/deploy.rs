@@ -48,6 +48,9 @@ pub fn run(sh: &Shell, args: &Args) -> Result<()> {
         .env("CUFAULT_WHEEL", wheel(sh)?)
         .env("OLDEST_PYTHON", oldest)
         .env("CARGO_TARGET_DIR", sh.current_dir().join(BUILDS).join("source"))
+        // The installs from source check packaging, and optimising each would take minutes.
+        .envs(["RELEASE", "EMBEDDED"].map(|name| (format!("CARGO_PROFILE_{name}_OPT_LEVEL"), "0")))
+        .env("CARGO_PROFILE_EMBEDDED_LTO", "off")
         .run()?;
     Ok(())
 }
