@@ -106,6 +106,19 @@ def test_what_a_test_leaves_in_its_process_changes_no_verdict(report, options):
     assert [name for name, row in results.items() if row["crashed"]] == ["test_crashes"]
 
 
+def test_a_buffer_that_holds_the_last_answer_hides_no_catch(report):
+    campaign = mutate(report, "test_stale_buffer.py", "--tests", "*reused*")
+    assert verdicts(by_name(campaign.report)) == {"test_with_a_reused_buffer": "caught"}
+    assert "passed in a warm worker and failed in a new process" in campaign.warnings
+
+
+def test_confirm_looks_past_any_number_of_true_survivors(report):
+    assert verdicts(by_name(mutate(report, "test_stale_buffer.py", "--confirm").report)) == {
+        "test_checks_nothing": "missed",
+        "test_with_a_reused_buffer": "caught",
+    }
+
+
 def test_every_operator_makes_a_mutant_that_a_good_test_kills(report):
     campaign = mutate(report, "test_every_operator.py")
     table = run([CUFAULT, "list", "mutants"]).stdout.splitlines()[1:]

@@ -5,6 +5,7 @@ mod passage;
 mod plugin;
 mod protocol;
 mod session;
+mod trust;
 mod worker;
 
 use std::ffi::OsString;
@@ -18,7 +19,8 @@ use super::{Framework, Invocation, Passage, TestRun, Worker, program};
 use crate::error::{Error, Result};
 use channel::{Channel, Heard};
 use protocol::Event;
-use worker::{Trust, Warm};
+use trust::Trust;
+use worker::Warm;
 
 /// Programs that start the rest of their command line once, in the same environment.
 const WRAPPERS: [&str; 16] = [
@@ -90,7 +92,8 @@ struct Collection {
 
 impl Pytest {
     pub(super) fn new(invocation: Invocation) -> Self {
-        Self { invocation, collection: Arc::default(), trust: Arc::default() }
+        let trust = Arc::new(Trust::new(invocation.choice.confirm));
+        Self { invocation, collection: Arc::default(), trust }
     }
 
     fn collection(&self) -> Result<&Collection> {

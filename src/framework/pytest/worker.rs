@@ -1,48 +1,15 @@
 //! Warm workers. A test takes milliseconds in a process that has already imported everything, but
 //! what ran there before may change its result. Any result in doubt is taken from a new process.
 
-use std::collections::HashSet;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::Arc;
 
 use cufault_injector::{Action, Fault, Hooks, PhaseFilter, Watch};
 
 use super::Pytest;
 use super::session::Session;
-use crate::engine::lock;
 use crate::error::Result;
 use crate::framework::{Purpose, Request, TestRun, Worker};
-use crate::report::{Outcome, visible};
-use crate::terminal;
-
-/// For how many injections the first pass is confirmed in a new process.
-const SPOT_CHECKS: usize = 3;
-
-/// Whether a pass in a used process can be believed. A buffer that still holds the right answer
-/// from the last run hides a race, and nothing in that process shows it.
-#[derive(Default)]
-pub struct Trust {
-    checked: Mutex<HashSet<Vec<String>>>,
-    lost: AtomicBool,
-}
-
-impl Trust {
-    fn doubts(&self, request: &Request) -> bool {
-        let mut checked = lock(&self.checked);
-        self.lost.load(Relaxed)
-            || checked.len() < SPOT_CHECKS && checked.insert(request.injection.arguments())
-    }
-
-    fn lose(&self, test: &str) {
-        if !self.lost.swap(true, Relaxed) {
-            terminal::warn(format_args!(
-                "`{}` passed in a warm worker and failed in a new process, so passes are now \
-                 confirmed in new processes",
-                visible::line(test)
-            ));
-        }
-    }
-}
+use crate::report::Outcome;
 
 /// Runs tests in one pytest for as long as that is sound.
 pub struct Warm {
@@ -100,24 +67,32 @@ impl Worker for Warm {
         let used = session.is_used();
         let run = session.run(request)?;
         let fired = request.injection.fired(&run.evidence) > 0;
+        let trust = Arc::clone(&self.pytest.trust);
         let stands = match run.outcome {
             _ if !used => true,
             Outcome::Pass | Outcome::Skip if is_baseline => true,
             // A call that is made once in a process may have been made already.
             _ if is_baseline || !fired => false,
             Outcome::Timeout => true,
-            Outcome::Pass => run.overrun.is_some() || !self.pytest.trust.doubts(request),
+            Outcome::Pass => run.overrun.is_some() || is_inert(&run) || !trust.doubts(request),
             _ => self.recovers(request)?,
         };
-        if stands {
-            return Ok(run);
+        let was_doubted = !stands && fired && run.outcome == Outcome::Pass;
+        let run = if stands { run } else { self.afresh(request)? };
+        match run.outcome {
+            _ if is_baseline => {}
+            Outcome::Fail => trust.failed(request, was_doubted),
+            Outcome::Pass if !(used && stands) => trust.passed_afresh(request),
+            _ => {}
         }
-        let again = self.afresh(request)?;
-        if fired && run.outcome == Outcome::Pass && again.outcome == Outcome::Fail {
-            self.pytest.trust.lose(request.test);
-        }
-        Ok(again)
+        Ok(run)
     }
+}
+
+/// Whether the faults changed nothing, so that there was no race to hide.
+fn is_inert(run: &TestRun) -> bool {
+    let firings = &run.evidence.firings;
+    !firings.is_empty() && firings.iter().all(|firing| firing.inert == firing.call.count)
 }
 
 /// Whether a fault also bears on imports and collection.

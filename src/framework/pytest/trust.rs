@@ -1,0 +1,76 @@
+//! Whether a pass in a used process can be believed. A buffer that still holds the right answer
+//! from the last run hides a race, and nothing in that process shows it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Mutex;
+
+use crate::engine::lock;
+use crate::framework::Request;
+use crate::report::visible;
+use crate::terminal;
+
+/// For how many injections the first pass is confirmed in a new process.
+const SPOT_CHECKS: usize = 5;
+
+/// What all of a suite's workers have learned.
+pub struct Trust(Mutex<Record>);
+
+#[derive(Default)]
+struct Record {
+    /// Whether every pass is to be confirmed.
+    lost: bool,
+    spot_checked: HashSet<String>,
+    /// What is known of each test, by injection.
+    known: HashMap<String, HashMap<String, Known>>,
+}
+
+enum Known {
+    Failed,
+    PassedAfresh,
+}
+
+fn injection(request: &Request) -> String {
+    request.injection.arguments().join(" ")
+}
+
+impl Trust {
+    /// With `confirm_all`, there is none from the start.
+    pub fn new(confirm_all: bool) -> Self {
+        Self(Mutex::new(Record { lost: confirm_all, ..Record::default() }))
+    }
+
+    /// Whether a pass that a used process just gave must be confirmed.
+    pub fn doubts(&self, request: &Request) -> bool {
+        let (record, injection) = (&mut *lock(&self.0), injection(request));
+        match record.known.get(&injection).and_then(|tests| tests.get(request.test)) {
+            Some(Known::Failed) => true,
+            Some(Known::PassedAfresh) => false,
+            None if record.lost => true,
+            None => {
+                record.spot_checked.len() < SPOT_CHECKS && record.spot_checked.insert(injection)
+            }
+        }
+    }
+
+    /// Notes a pass in a new process.
+    pub fn passed_afresh(&self, request: &Request) {
+        self.note(request, Known::PassedAfresh);
+    }
+
+    /// Notes a failure. It `refutes` a pass if it came from the process that was to confirm one.
+    pub fn failed(&self, request: &Request, refutes: bool) {
+        self.note(request, Known::Failed);
+        if refutes && !std::mem::replace(&mut lock(&self.0).lost, true) {
+            terminal::warn(format_args!(
+                "`{}` passed in a warm worker and failed in a new process, so passes are now \
+                 confirmed in new processes; --confirm does that from the start",
+                visible::line(request.test)
+            ));
+        }
+    }
+
+    fn note(&self, request: &Request, known: Known) {
+        let mut record = lock(&self.0);
+        record.known.entry(injection(request)).or_default().insert(request.test.into(), known);
+    }
+}
