@@ -17,7 +17,7 @@ LAUNCH = "waits_for_the_device.py:11"
         ("@launch:skip,kernel=*CUDAFunctorOnSelf_add*", "True 1.0", 2),
         (f"@launch:skip,at={LAUNCH},nth=2", "True 2.0", 1),
         (f"@launch:stall=3s,at={LAUNCH},nth=2", "False 3.0", 1),
-        (f"@launch:stall=3s,at={LAUNCH},nth=2; @query:block", "True 3.0", 2),
+        (f"@launch:stall=3s,at={LAUNCH},nth=2; @query:block,nth=2", "True 3.0", 2),
     ],
     ids=["kernel", "at", "stall", "block"],
 )

@@ -25,8 +25,7 @@ def first_failure(cufault, tmp_path):
         def under(name, rule):
             config = tmp_path / f"{name}.json"
             config.write_text(json.dumps({"cudaRuntimeFaults": {name: {"percent": 100} | rule}}))
-            call = name.partition("_")[0]
-            return cufault("run", "--cufaultinj", config, "--", program, call).output()
+            return cufault("run", "--cufaultinj", config, "--", program, name).output()
 
         return under
 

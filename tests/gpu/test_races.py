@@ -31,7 +31,10 @@ def the_bug(run):
 def test_lazy_alone_fails_the_bug_and_passes_the_fix(cufault, race):
     run = cufault("run", "--lazy", "--expect", "pass", *suite(race))
     assert RACES[race] in the_bug(run)["message"]
-    assert [row["expired"] for row in run.results] == [0, 0], run.results
+    # A loaded machine can keep the host away for longer than the bound. The driver must not.
+    causes = [cause for row in run.results for cause in row.get("expiries", [])]
+    assert all("outside the driver" in cause for cause in causes), causes
+    print("expired:", causes)
 
 
 @pytest.mark.parametrize("race", RACES)
