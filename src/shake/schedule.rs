@@ -15,6 +15,8 @@ const WORK: &str = "@launch+@copy+@memset";
 const ORDERING: &str = "@launch+@copy+@memset+@sync+@query+cuEventRecord*+cuStreamWaitEvent";
 /// Long enough for a 100 ms timer in another thread to fire, on a busy machine too.
 const LONG: &str = "250ms";
+/// A stall must outlast all that the host does before it loses the race.
+const LONG_STALL: &str = "500ms";
 /// Enough to change which of two threads or streams is first.
 const SHORT: &str = "100us..10ms";
 /// What one fault's pauses may add to a run, besides as much again as the run took.
@@ -42,7 +44,7 @@ fn lazy(seed: u64) -> Injection {
 
 /// A long stall of one stream's work.
 fn stall(stream: StreamName) -> Fault {
-    let mut fault = parse(&format!("{WORK}:stall={LONG}"));
+    let mut fault = parse(&format!("{WORK}:stall={LONG_STALL}"));
     fault.filters.stream = Some(shape::filter_for(stream));
     fault
 }
@@ -105,6 +107,8 @@ impl<'a> Schedules<'a> {
             if shape.threads > 1 { &[",thread=other", ",thread=main"] } else { &[] };
         let processes: &[&str] =
             if shape.has_children() { &[",process=child", ",process=parent"] } else { &[] };
+        let late_thread =
+            threads.first().map(|other| parse(&format!("cu*:delay={LONG}{other},nth=1")));
         let kinds = [
             vec![parse(&format!("cuStreamBeginCapture*:delay-after={LONG}"))],
             ["@launch+@query:block", "@copy+@memset:block"].map(parse).into(),
@@ -113,7 +117,7 @@ impl<'a> Schedules<'a> {
                 .into(),
             delays("@ipc", if processes.is_empty() { &[""] } else { processes }),
             vec![parse(&format!("cu*:delay-callback={LONG}"))],
-            delays(ORDERING, threads),
+            [delays(ORDERING, threads), late_thread.into_iter().collect()].concat(),
             delays(ORDERING, processes),
             self.cuts(),
             self.single_delays(),
@@ -185,7 +189,7 @@ impl<'a> Schedules<'a> {
             0..=2 => (format!("{ORDERING}+@ipc+@free:{action}={SHORT}{side},p=0.3"), true),
             3 | 4 => (format!("{WORK}:stall={SHORT},p=0.5"), false),
             5 => (format!("{WORK}+@query:block,p=0.5"), true),
-            6 => (format!("{WORK}:stall={LONG},nth=1"), false),
+            6 => (format!("{WORK}:stall={LONG_STALL},nth=1"), false),
             _ => (format!("{ORDERING}+@ipc+@alloc+@free:{action}={LONG}{side},nth=1"), false),
         };
         let mut fault = parse(&text);
@@ -209,7 +213,9 @@ impl<'a> Schedules<'a> {
         {
             // Whole seconds, so that the schedules don't change with every measurement.
             let time = ALLOWANCE + Duration::from_secs(self.shape.elapsed.as_secs());
-            let affordable = time.div_duration_f64((pause.least + pause.most) / 2);
+            // The stalls between two waits of the host overlap.
+            let at_once = if matches!(fault.action, Stall(_)) { 2 } else { 1 };
+            let affordable = time.div_duration_f64((pause.least + pause.most) / 2 / at_once);
             if reach as f64 * fault.filters.p.unwrap_or(1.0) > affordable {
                 fault.filters.p = format!("{:.1e}", affordable / reach as f64).parse().ok();
             }

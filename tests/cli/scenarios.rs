@@ -125,7 +125,7 @@ fn shake_finds_every_buggy_twin_and_says_what_to_do() {
     // Half of them at a time, to stay well within the harness's patience.
     let mut rows = Vec::new();
     for shard in ["0/2", "1/2"] {
-        let line = format!("shake --driver sim --jobs 4 --shard {shard} --tests *::buggy");
+        let line = format!("shake --driver sim --jobs 6 --shard {shard} --tests *::buggy");
         rows.extend(results(&sandbox, &line, &races, 1));
     }
     assert!(rows.len() >= 50, "{} twins", rows.len());

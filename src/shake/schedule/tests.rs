@@ -47,7 +47,7 @@ fn the_lazy_device_is_first_and_twenty_runs_hold_every_kind() {
         "thread=other",
         "thread=main",
         "process=child",
-        "stall=250ms,stream=",
+        "stall=500ms,stream=",
     ] {
         assert!(names.iter().any(|name| name.contains(kind)), "no {kind} in {names:#?}");
     }
@@ -76,7 +76,7 @@ fn every_schedule_is_legal_and_of_bounded_cost() {
         let chance = fault.filters.p.unwrap_or(1.0);
         let firings = fault.filters.nth.map_or(shape.reach(&fault) as f64 * chance, |_| 1.0);
         let cost = ((pause.least + pause.most) / 2).mul_f64(firings);
-        assert!(firings >= 1.0 && cost < ALLOWANCE.mul_f64(1.1), "{fault}: {cost:?}");
+        assert!(firings >= 1.0 && cost < ALLOWANCE.mul_f64(2.2), "{fault}: {cost:?}");
     }
 }
 
@@ -91,7 +91,7 @@ fn the_seed_decides_the_schedules() {
 fn twenty_runs_stall_each_of_twenty_streams() {
     let names = names(&shape(&["cuLaunchKernel"], 3, 20, 1), 0, 20).join(" ") + " ";
     for stream in 1..=20 {
-        let whole_stream = format!("stall=250ms,stream={stream}");
+        let whole_stream = format!("stall=500ms,stream={stream}");
         let ends = |name: &str| name.trim_matches('\'').ends_with(&whole_stream);
         assert!(names.split(' ').any(ends), "stream {stream} is not in {names}");
     }

@@ -2,7 +2,7 @@
 
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use cudarc::driver::{CudaContext, sys};
@@ -111,10 +111,11 @@ impl Context {
 /// Stands for the 100 ms of unrelated host work that hide a race in a real program.
 ///
 /// It ends as soon as `won` holds, so `won` must look at memory and never ask the driver. It
-/// counts naps, not time: a pause of the whole process then costs the other side one nap only.
+/// takes ten naps at least, so a pause of the whole process still leaves the other side its turn.
 pub fn host_work(won: impl Fn() -> bool) {
-    for _ in 0..25 {
-        if won() {
+    let started = Instant::now();
+    for naps in 0.. {
+        if won() || naps >= 10 && started.elapsed() >= Duration::from_millis(100) {
             return;
         }
         std::thread::sleep(Duration::from_millis(4));

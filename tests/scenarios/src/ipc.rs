@@ -84,15 +84,11 @@ impl Drop for SharedPool {
 impl PoolBuffer<'_> {
     /// The message that gives this buffer to a process that has its pool.
     pub fn export(&self) -> Result<Message> {
-        export_pool_buffer(self.span)
+        let mut data = sys::CUmemPoolPtrExportData { reserved: [0; 64] };
+        // SAFETY: the output is valid, and the driver checks the address.
+        unsafe { call!(cuMemPoolExportPointer(&mut data, self.span.address)) }?;
+        Ok(Message::PoolBuffer(data.reserved, self.span.words.try_into()?))
     }
-}
-
-pub(crate) fn export_pool_buffer(span: Span) -> Result<Message> {
-    let mut data = sys::CUmemPoolPtrExportData { reserved: [0; 64] };
-    // SAFETY: the output is valid, and the driver checks the address.
-    unsafe { call!(cuMemPoolExportPointer(&mut data, span.address)) }?;
-    Ok(Message::PoolBuffer(data.reserved, span.words.try_into()?))
 }
 
 impl Buffer {

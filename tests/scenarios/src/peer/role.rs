@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, anyhow, bail, ensure};
 
 use super::PATIENCE;
 use crate::channel::Channel;
-use crate::ipc::{ImportedBuffer, export_pool_buffer};
+use crate::ipc::ImportedBuffer;
 use crate::{Context, Device, Event, Memory, Message, Pinned, SharedPool, Stream, host_work};
 
 /// The part that a child plays.
@@ -85,14 +85,15 @@ fn relay(context: &Context, stream: &Stream, parent: &Channel, role: Role) -> Re
     };
     let pool = SharedPool::import(descriptor)?;
     let buffer = pool.import_buffer(stream, handle, words)?;
-    let span = buffer.span();
     let closed = AtomicBool::new(false);
     let exported = std::thread::scope(|scope| {
         let sender = scope.spawn(|| {
             context.bind()?;
-            let exported = export_pool_buffer(span);
+            // Nothing of ours may be in flight when the next process gets the buffer.
+            stream.synchronize()?;
             ensure!(!closed.load(Ordering::SeqCst), "the buffer was closed before it was exported");
-            exported
+            // The driver refuses to export an import, so it goes on as the bytes that it came as.
+            Ok(Message::PoolBuffer(handle, words))
         });
         if role == Role::HastyRelay {
             host_work(|| sender.is_finished());
