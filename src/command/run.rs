@@ -76,16 +76,19 @@ fn judge(args: Args, injection: Injection, expect: Expect) -> Result<u8> {
     let suite = engine.suite(&args.target.command)?;
     let mut campaign = Campaign::start(&engine, &suite.line)?;
     let may_race = injection.lazy.is_none() && injection.faults.iter().any(skips_a_wait);
+    // Where no baseline can tell which tests reach the fault, all that might are run.
+    let by_chance = injection.faults.iter().any(|fault| fault.filters.p.is_some());
+    let casts_wide = args.no_baseline || by_chance || injection.memory_limit.is_some();
     let case = Case { message: args.message, ..Case::new(&suite, injection, expect) };
     let settings = case.settings();
     let proposals = engine.propose(&[(Arc::new(case), &args.options.tests)])?;
     campaign
         .run(&settings, &proposals, |proposal, slot| Ok(vec![engine.settle(proposal, slot)?]))?;
 
-    // With no baseline to say which tests reach the fault, all were run.
     let results = &mut campaign.report.results;
-    let reached = |row: &crate::report::Row| row.verdict != Some(Verdict::Unreached);
-    if args.no_baseline && args.options.tests.is_empty() && results.iter().any(reached) {
+    let reached =
+        |row: &crate::report::Row| row.fired > 0 || row.verdict != Some(Verdict::Unreached);
+    if casts_wide && args.options.tests.is_empty() && results.iter().any(reached) {
         results.retain(reached);
     }
     let report = campaign.finish()?;

@@ -33,6 +33,8 @@ struct Baseline {
     /// Its case's own deadline.
     deadline: Option<Duration>,
     failure: Option<Box<TestRun>>,
+    /// Whether it was run again after a catch, and held.
+    confirmed: bool,
 }
 
 impl Baseline {
@@ -98,9 +100,30 @@ impl Engine {
             })
         });
         let key = Baselines::key(trial, &trial.case.injection);
-        let baseline = Baseline { elapsed: run.elapsed, deadline: trial.case.deadline, failure };
+        let baseline = Baseline {
+            elapsed: run.elapsed,
+            deadline: trial.case.deadline,
+            failure,
+            confirmed: false,
+        };
         lock(&self.baselines.0).insert(key, baseline);
         Ok(run)
+    }
+
+    /// Whether a test that has caught a fault fails with none too by now, as one does that passes
+    /// only the first time. Once it has not, it is trusted.
+    fn fails_anyway(&self, trial: &Trial, slot: Slot) -> Result<bool> {
+        let injection = trial.case.injection.baseline();
+        if self.baselines.get(trial, &injection).is_none_or(|known| known.confirmed) {
+            return Ok(false);
+        }
+        let key = Baselines::key(trial, &injection);
+        let clean = Case { watch: Watch::default(), ..trial.case.with(injection) };
+        let clean = Trial::new(clean, &trial.test);
+        let run = self.observe_for(Purpose::Baseline, &clean, slot)?;
+        let fails = has_failed(&run) && self.retry_if_expired(&clean, &run, slot)?.is_none();
+        lock(&self.baselines.0).entry(key).and_modify(|known| known.confirmed = !fails);
+        Ok(fails)
     }
 
     /// Where a test failed after gates expired, the time that they cost may be all that is wrong:
@@ -165,8 +188,13 @@ impl Engine {
                 ));
             }
         }
-        let remark = remark.or_else(|| remark_on(&trial, &run, first, verdict));
         let spelled_out = matches!(self.kind, Kind::Run | Kind::Matrix);
+        let doubted = spelled_out && verdict == Verdict::Caught && !repeats.is_empty();
+        if doubted && self.fails_anyway(&trial, slot)? {
+            verdict = Verdict::Flaky;
+            remark = Some("it failed under the fault, but afterwards with no fault too".into());
+        }
+        let remark = remark.or_else(|| remark_on(&trial, &run, first, verdict));
         let silent = silent_faults(&trial, &run).filter(|_| spelled_out);
         let mut row = self.row(&original, &run, verdict);
         for remark in silent.into_iter().chain(remark) {

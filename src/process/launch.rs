@@ -155,7 +155,7 @@ impl Launch {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         let (control, far_end) = UnixStream::pair()?;
         let shares_terminal =
-            self.streams != Streams::Captured || matches!(self.input, Input::Inherited);
+            self.streams == Streams::Inherited || matches!(self.input, Input::Inherited);
         let errand = Errand {
             control: far_end.as_raw_fd(),
             inherited: self.inherited.iter().map(AsRawFd::as_raw_fd).collect(),

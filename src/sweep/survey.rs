@@ -26,6 +26,8 @@ struct Clean {
     passed: bool,
     /// The most matching calls that one of its processes makes.
     calls: u64,
+    /// How many of them make any.
+    processes: usize,
     /// For each site, which of the watched calls its first is.
     sites: BTreeMap<Site, u64>,
     held: Vec<Held>,
@@ -46,13 +48,14 @@ pub fn steps(
         let watch = Watch { resources: true, ..Watch::default() };
         let case = Arc::new(Case { rank, watch, ..Case::new(suite, injection, Expect::Pass) });
         engine.announce(&case);
-        let before = steps.len();
+        let (before, mut processes) = (steps.len(), 0);
         for (test, clean) in tests.iter().zip(survey(engine, &case, fault, &tests, manner)?) {
             let trial = Trial::new(Arc::clone(&case), test);
             if !clean.passed {
                 steps.push(Step::None(Proposal::Trial(trial)));
                 continue;
             }
+            processes = clean.processes.max(processes);
             let targets = targets(engine, fault, &clean, manner)?;
             let course = Arc::new(Course { trial, fault: fault.clone(), held: clean.held, manner });
             let last = targets.len();
@@ -62,6 +65,12 @@ pub fn steps(
                 places,
                 goes_on: number == last && !manner.per_site,
             }));
+        }
+        if processes > 1 {
+            terminal::warn(format_args!(
+                "{processes} processes reach `{fault}`, and each fails at its own Nth call, so one \
+                 failure may hide another; `process=parent`, `process=1`, ... sweep one at a time"
+            ));
         }
         if steps.len() == before {
             steps.push(Step::None(Proposal::Unreached(case)));
@@ -119,6 +128,7 @@ fn read(engine: &Engine, run: &TestRun, probe: &str) -> Clean {
     }
     Clean {
         passed: matches!(run.outcome, Outcome::Pass | Outcome::Skip) && run.overrun.is_none(),
+        processes: by_process.len(),
         calls: by_process.into_values().max().unwrap_or(0),
         sites,
         held: leaks::held(&run.evidence, &mut engine.sites()),

@@ -159,6 +159,21 @@ impl Sandbox {
     }
 }
 
+/// Every test also shows that it left no process behind in its folder.
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        let Some(folder) = self.path("").canonicalize().ok().filter(|_| !std::thread::panicking())
+        else {
+            return;
+        };
+        let works_here = |process: fs::DirEntry| {
+            fs::read_link(process.path().join("cwd")).is_ok_and(|cwd| cwd.starts_with(&folder))
+        };
+        let is_empty = || !fs::read_dir("/proc").unwrap().flatten().any(works_here);
+        eventually("no process is left in the sandbox", || is_empty().then_some(()));
+    }
+}
+
 /// Running a command with its output kept.
 pub trait Run {
     /// Starts it.

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use crate::harness::{Run, Sandbox, fixture};
+use rustix::process::Signal;
+
+use crate::harness::{Run, Sandbox, eventually, fixture};
 
 /// A folder with allocation_test in it, which takes seconds to compile and so is shared.
 fn with_gtest() -> Sandbox {
@@ -121,4 +123,41 @@ fn nextest_chooses_the_tests_and_their_environment() {
     sandbox.shell(archive).run().exits(0);
     let archived = "-- cargo nextest run --archive-file all.tar.zst --run-ignored only";
     assert_eq!(judge(&sandbox, archived), ["ignored: caught fail"]);
+}
+
+#[test]
+fn tests_that_a_draw_passes_over_drop_out() {
+    let sandbox = Sandbox::with(&["steps"]);
+    let tests = "add_test(many ./steps times:99:version)\nadd_test(one ./steps version)";
+    sandbox.write("CTestTestfile.cmake", tests);
+    let line =
+        "run --driver sim --json r.json -f cuDriverGetVersion:fail=1,p=0.05 --seed 1 --expect fail";
+    sandbox.cufault(&format!("{line} -- ctest")).run().exits(0);
+    assert_eq!(sandbox.column("r.json", "test"), ["many"]);
+    sandbox.cufault(&format!("{line} --tests * -- ctest")).run().exits(1);
+    assert_eq!(sandbox.column("r.json", "verdict"), ["caught", "unreached"]);
+}
+
+#[test]
+fn a_campaign_leaves_no_file_however_it_ends() {
+    let sandbox = with_gtest();
+    let script =
+        r#"case "$*" in *list_tests*) ;; *) echo $$ >up ;; esac; exec ./allocation_test "$@""#;
+    sandbox.write("suite", script);
+    std::fs::create_dir(sandbox.path("tmp")).unwrap();
+    for (action, signal, code) in
+        [("fail=2", None, 0), ("hang", Some(Signal::TERM), 143), ("hang", Some(Signal::KILL), -9)]
+    {
+        let line = format!("run --driver sim -f @alloc:{action} --expect fail --no-baseline");
+        let mut command = sandbox.cufault(&line);
+        command.args(["--framework", "gtest", "--tests", "*.Checked", "sh", "suite"]);
+        command.env("CUFAULT_CACHE", sandbox.path("cache")).env("TMPDIR", sandbox.path("tmp"));
+        let running = command.start();
+        sandbox.pid_in("up");
+        signal.inspect(|signal| running.signal(*signal));
+        running.finish().exits(code);
+        std::fs::remove_file(sandbox.path("up")).unwrap();
+        let left = || sandbox.shell("ls cache/* | cut -d- -f1; ls -A tmp").run().stdout;
+        eventually("only the libraries are left", || (left() == "shim\nsim\n").then_some(()));
+    }
 }

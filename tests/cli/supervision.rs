@@ -88,3 +88,20 @@ fn a_process_that_cufault_did_not_start_is_left_alone() {
     assert!(is_alive(bystander));
     rustix::process::kill_process(Pid::from_raw(bystander as i32).unwrap(), Signal::KILL).unwrap();
 }
+
+#[test]
+fn a_judged_test_that_signals_its_own_group_spares_cufault() {
+    let sandbox = Sandbox::with(&["steps"]);
+    let line = "run --driver sim -f @sync:fail=1 --expect fail -- sh -c './steps sync || kill 0'";
+    sandbox.cufault(line).run().exits(0).says("killed by SIGTERM");
+}
+
+#[test]
+fn a_test_that_kills_its_supervisor_is_ended_and_gets_no_verdict() {
+    let sandbox = Sandbox::new();
+    let script = format!("{STRAY}; echo $$ >own; kill -KILL $PPID; exec sleep 600");
+    let line = "run --driver sim -f @sync:fail=1 --expect fail -- sh -c";
+    sandbox.cufault(line).arg(script).run().exits(3).says("was killed");
+    let pids = ["stray", "own"].map(|file| sandbox.pid_in(file));
+    eventually("the tree is gone", || (pids.map(is_alive) == [false; 2]).then_some(()));
+}

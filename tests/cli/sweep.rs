@@ -159,3 +159,14 @@ fn parallel_steps_each_get_the_whole_input() {
     let line = format!("cufault sweep --driver sim -j 4 -- sh -c '{test}' <input");
     sandbox.shell(&line).run().exits(0).says("4 results: 4 tolerated");
 }
+
+#[test]
+fn processes_that_hide_each_other_are_pointed_out_and_can_be_swept_apart() {
+    let sandbox = Sandbox::with(&["steps", "error_paths"]);
+    let sweep = |fault| {
+        let script = "sh -c './steps times:8:alloc:8 && ./error_paths'";
+        sandbox.cufault(&format!("sweep --driver sim --repeats 0 {fault} -- {script}")).run()
+    };
+    sweep("").exits(0).says("2 processes reach");
+    sweep("-f @alloc:fail=2,process=1").exits(1).says("1 broke").never_says("processes reach");
+}

@@ -71,6 +71,13 @@ fn an_outcome_that_does_not_repeat_is_flaky() {
 }
 
 #[test]
+fn a_test_that_passes_only_the_first_time_catches_nothing() {
+    let sandbox = Sandbox::with(&["steps"]);
+    let test = "--expect fail -- sh -c './steps sync; mkdir output'";
+    judge(&sandbox, &format!("{FAIL} {test}"), "flaky", 1).says("with no fault too");
+}
+
+#[test]
 fn a_skipped_wait_for_nothing_is_inert() {
     let sandbox = Sandbox::with(&["steps"]);
     judge(&sandbox, &format!("{SKIP} --expect fail -- ./steps sync"), "inert", 1);
