@@ -156,6 +156,7 @@ impl Narrator {
             .filter(|span| host_goes_on || span.call.thread != call.thread)
             .filter(|span| !host_goes_on || !is_own(span) || span.stream != stream)
             .filter(|span| has_error(span) || tells_order(span.call.symbol))
+            .filter(|span| !host_goes_on || has_error(span) || !is_about_handles(span.call.symbol))
             .collect();
         let work = meanwhile.iter().filter(|span| is_work(span.call.symbol));
         let fix = match host_goes_on {
@@ -214,11 +215,18 @@ fn fix_late_work<'a>(
     let host = format!("sync {own} before the host reads, reuses or frees");
     match Vec::from_iter(waiters.collect::<BTreeSet<_>>()).as_slice() {
         [] => format!("fix:     {host} what the held work uses"),
-        waiters => format!(
-            "fix:     record an event after the held work, and make {} wait for it; \
-             or {host} its memory",
-            waiters[..waiters.len().min(LISTED)].join(" or ")
-        ),
+        waiters => {
+            let many = waiters.len() > LISTED;
+            let who = if many {
+                "the stream that shares its memory".into()
+            } else {
+                waiters.join(" or ")
+            };
+            format!(
+                "fix:     record an event after the held work, and make {who} wait for it; \
+                 or {host} its memory"
+            )
+        }
     }
 }
 
@@ -263,17 +271,30 @@ fn tells_order(symbol: Symbol) -> bool {
         )
 }
 
+/// Whether a call only makes or destroys a stream or an event, which late work does not mind.
+fn is_about_handles(symbol: Symbol) -> bool {
+    use Role::*;
+    matches!(
+        symbol.meaning().role,
+        StreamCreate { .. } | StreamDestroy | EventCreate { .. } | EventDestroy { .. }
+    )
+}
+
 fn has_error(span: &Span) -> bool {
     span.result != 0 && span.result != cufault_api::cuda::CUDA_ERROR_NOT_READY
 }
 
-/// The first few distinct lines, and how many more there are.
+/// The distinct lines. Of too many, the first few and the last, which is nearest to the failure.
 fn listed(label: &str, lines: impl Iterator<Item = String>) -> Vec<String> {
     let mut seen = HashSet::new();
-    let distinct: Vec<String> = lines.filter(|line| seen.insert(line.clone())).collect();
-    let more = distinct.len().saturating_sub(LISTED);
-    let more = (more > 0).then(|| format!("         and {more} more"));
-    distinct.iter().take(LISTED).map(|line| format!("{label}{line}")).chain(more).collect()
+    let distinct = lines.filter(|line| seen.insert(line.clone()));
+    let mut lines: Vec<String> = distinct.map(|line| format!("{label}{line}")).collect();
+    if lines.len() > LISTED + 1 {
+        let between = LISTED - 1..lines.len() - 1;
+        let more = format!("         {} more, and then", between.len());
+        lines.splice(between, [more]);
+    }
+    lines
 }
 
 fn rounded(time: Duration) -> String {

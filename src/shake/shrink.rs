@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use cufault_frames::{Position, Site};
 use cufault_injector::{
-    Action, Bounds, Call, Evidence, Fault, Filters, Lazy, Pause, Phase, PhaseFilter, Watch,
+    Action, Bounds, Call, Evidence, Fault, Filters, Lazy, Pause, Phase, PhaseFilter, ProcessFilter,
+    Watch,
 };
 
 use super::held::{self, Held};
@@ -49,6 +50,7 @@ pub fn shrink(subject: Subject, failure: &Failure) -> Result<Vec<Step>> {
     if shrinker.least.schedule.faults.len() > 1 {
         return Ok(shrinker.steps);
     } else if shrinker.least.schedule.has_faults() {
+        shrinker.pick_process()?;
         shrinker.bisect()?;
         shrinker.keep(None);
         shrinker.aim()?;
@@ -111,6 +113,23 @@ impl Shrinker<'_> {
         Ok(())
     }
 
+    /// Keeps to one side a fault that fired in several processes, each of which counts for itself.
+    fn pick_process(&mut self) -> Result<()> {
+        let (fault, firings) =
+            (self.least.schedule.faults[0].clone(), &self.least.run.evidence.firings);
+        if firings.iter().all(|firing| firing.call.pid == firings[0].call.pid) {
+            return Ok(());
+        }
+        let sides = [ProcessFilter::Parent, ProcessFilter::Child];
+        for side in sides.into_iter().filter(|_| fault.filters.process.is_none()) {
+            let filters = Filters { process: Some(side), ..fault.filters.clone() };
+            if self.adopt_fault(Fault { filters, ..fault.clone() })? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Halves the firings for as long as one half is enough.
     fn bisect(&mut self) -> Result<()> {
         loop {
@@ -150,9 +169,9 @@ impl Shrinker<'_> {
             action => action,
         };
         let Some(mut fault) = self.fault_at(call, action) else { return Ok(()) };
-        let Filters { thread, process, .. } = broad.filters;
+        let Filters { thread, process, stream, .. } = broad.filters;
         let nth = Some(Bounds { first: 1, last: AT_A_SITE });
-        fault.filters = Filters { thread, process, nth, ..fault.filters };
+        fault.filters = Filters { thread, process, stream, nth, ..fault.filters };
         let count = |failure: &Failure| failure.schedule.fired(&failure.run.evidence);
         let before = self.least.clone();
         if !self.adopt_fault(fault)? {
