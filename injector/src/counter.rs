@@ -38,6 +38,12 @@ impl Counter {
     /// answer with any later ticket before which none does.
     #[inline]
     pub fn tick(&self, stripe: usize, schedule: impl Fn(u64) -> u64) -> Option<u64> {
+        if self.tick_quietly(stripe) { None } else { self.take_shared(stripe, &schedule) }
+    }
+
+    /// Counts one call if it is already known not to fire, and says whether it did.
+    #[inline]
+    pub fn tick_quietly(&self, stripe: usize) -> bool {
         if let Some(leases) = self.leases.get() {
             let lease = &leases[stripe % STRIPES];
             let left = lease.load(Relaxed);
@@ -45,13 +51,10 @@ impl Counter {
                 if left == 1 {
                     self.state.fetch_sub(ONE_LEASE, AcqRel);
                 }
-                return None;
+                return true;
             }
         }
-        if self.upcoming.load(Relaxed) == NEVER {
-            return None;
-        }
-        self.take_shared(stripe, &schedule)
+        self.upcoming.load(Relaxed) == NEVER
     }
 
     #[inline(never)]

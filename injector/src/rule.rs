@@ -114,6 +114,14 @@ impl Rule {
         Some(seeded::mix(!self.key, ticket))
     }
 
+    /// Counts a call that the fault names, if that is cheap and it does not fire. If this gives
+    /// false, nothing was counted: ask [`Self::fires`].
+    #[inline]
+    pub fn lets_pass(&self, stripe: usize) -> bool {
+        let first = if self.fault.filters.p.is_some() { &self.chance } else { &self.nth };
+        !self.particular && first.tick_quietly(stripe)
+    }
+
     fn next_by_chance(&self, p: f64, from: u64) -> u64 {
         let threshold = (p * (1u64 << 53) as f64) as u64;
         if threshold == 0 {

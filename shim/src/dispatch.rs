@@ -1,7 +1,12 @@
 //! The path that every hooked call takes.
 
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use cufault_api::cuda::CUDA_ERROR_NOT_FOUND;
 use cufault_api::{Library, Symbol};
+use cufault_injector::Rule;
 use cufault_injector::{
     Circumstances, StreamFilter, bears_on_free_memory, is_bookkeeping, uses_its_stream,
 };
@@ -48,19 +53,72 @@ impl Route {
     }
 }
 
+/// All that a call may need for the driver to have it, where that takes no look at the call.
+#[derive(Clone, Copy, Default)]
+pub enum Shortcut {
+    #[default]
+    None,
+    Pass,
+    /// One more in a counter that no other thread adds to.
+    Count(&'static AtomicU64),
+    /// The only rule that names it, which the thread's orders keep alive.
+    Ask(NonNull<Rule>),
+}
+
+impl Shortcut {
+    fn of(route: Route, call: &Call) -> Self {
+        let armed = call.armed();
+        let mut rules = armed.rules.iter().filter(|rule| rule.acts_on(call.symbol));
+        match (route.counted, rules.next(), rules.next()) {
+            _ if route.attended => Self::None,
+            (false, None, _) => Self::Pass,
+            (true, None, _) => watch::counter(call).map_or(Self::None, Self::Count),
+            (false, Some(only), None) if only.is_for(call.thread) => {
+                Self::Ask((&*only.rule).into())
+            }
+            _ => Self::None,
+        }
+    }
+
+    /// Whether the call is done with.
+    #[inline]
+    fn take(self, thread: &Thread) -> bool {
+        match self {
+            Self::None => return false,
+            Self::Pass => {}
+            Self::Count(calls) => calls.store(calls.load(Relaxed).wrapping_add(1), Relaxed),
+            // SAFETY: a thread's shortcuts are cleared before its orders are dropped.
+            Self::Ask(rule) => return unsafe { rule.as_ref() }.lets_pass(thread.serial),
+        }
+        true
+    }
+}
+
 pub extern "C" fn dispatch(saved: &Saved, entrance: Entrance) -> Next {
+    if let Some(thread) = Thread::ready()
+        && let Some(target) = entrance.known_target()
+        && thread.memo(entrance.symbol()).shortcut.get().take(thread)
+    {
+        return Next::jump(target);
+    }
+    consider(saved, entrance)
+}
+
+#[inline(never)]
+extern "C" fn consider(saved: &Saved, entrance: Entrance) -> Next {
     let symbol = entrance.symbol();
     let Some(target) = entrance.target() else { return absent(symbol) };
     let Some(thread) = Thread::enter() else { return Next::jump(target) };
     let call = Call::new(symbol, target, saved, &thread);
     let memo = thread.memo(symbol);
-    let route = memo.route.get().unwrap_or_else(|| {
-        let route = Route::of(symbol, &call.armed());
-        memo.route.set(Some(route));
-        route
-    });
+    let known = memo.route.get();
+    let route = known.unwrap_or_else(|| Route::of(symbol, &call.armed()));
     if route.counted {
         watch::count(&call);
+    }
+    if known.is_none() {
+        memo.route.set(Some(route));
+        memo.shortcut.set(Shortcut::of(route, &call));
     }
     if route.numbered {
         call.stream();

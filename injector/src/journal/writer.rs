@@ -131,12 +131,9 @@ impl Writer {
         }
     }
 
-    /// Adds one to the first counter of a record that no other thread adds to.
-    #[inline]
-    pub fn add_one(&self, tally: Tally) {
-        if let Some(counter) = self.memory.log().get(tally.0 as usize + 1) {
-            counter.store(counter.load(Relaxed).wrapping_add(1), Relaxed);
-        }
+    /// A record's first counter.
+    pub fn counter(&self, tally: Tally) -> Option<&AtomicU64> {
+        self.memory.log().get(tally.0 as usize + 1)
     }
 
     /// Whether detail is still being kept. If not, this counts one piece as dropped.

@@ -72,7 +72,7 @@ impl Entrance {
     }
 
     #[inline]
-    fn known_target(self) -> Option<usize> {
+    pub fn known_target(self) -> Option<usize> {
         Some(TARGETS[self.0 as usize].load(Acquire)).filter(|address| *address != 0)
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Threads work from an unchanging [`Armed`], and take the lock here only when something changed.
 
+mod current;
 pub mod hooks;
 mod standalone;
 pub mod start;

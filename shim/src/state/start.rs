@@ -1,7 +1,7 @@
 //! What happens when the shim is loaded. Most processes never call the driver, so this only finds
 //! the journal and signs it.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -26,7 +26,12 @@ pub struct Start {
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn construct() {
-        start();
+        // With neither, there is nothing to do yet, and none of the shim's pages need be read in.
+        // SAFETY: the name ends in NUL.
+        let is_set = |name: &CStr| !unsafe { libc::getenv(name.as_ptr()) }.is_null();
+        if is_set(c"CUFAULT_JOURNAL") || is_set(c"CUFAULT") {
+            start();
+        }
     }
     construct
 };

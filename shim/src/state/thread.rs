@@ -12,18 +12,14 @@ use cufault_api::Symbol;
 use cufault_injector::journal::Tally;
 use once_cell::race::OnceBox;
 
-use super::{Armed, CHANGES, start};
-use crate::dispatch::Route;
-
-thread_local! {
-    // It has no destructor, so it still works in exit handlers.
-    static CURRENT: Cell<*const Thread> = const { Cell::new(null()) };
-}
+use super::{Armed, CHANGES, current, start};
+use crate::dispatch::{Route, Shortcut};
 
 /// What a thread has worked out about one symbol, under its present orders.
 #[derive(Clone, Default)]
 pub struct Memo {
     pub route: Cell<Option<Route>>,
+    pub shortcut: Cell<Shortcut>,
     /// Where its calls are counted.
     pub calls: Cell<Option<Tally>>,
 }
@@ -37,7 +33,7 @@ pub struct Thread {
     generation: &'static AtomicU64,
     seen: Cell<u64>,
     armed: RefCell<Arc<Armed>>,
-    memos: Box<[Memo]>,
+    memos: Box<[Memo; Symbol::COUNT]>,
 }
 
 /// A thread that is in the shim. Driver calls that it makes meanwhile are not the program's.
@@ -48,21 +44,28 @@ impl Thread {
     #[inline]
     pub fn enter() -> Option<Inside> {
         // SAFETY: the pointer is null or this thread's own record, which lasts until its end.
-        let thread = unsafe { CURRENT.get().as_ref() }.unwrap_or_else(Self::create);
+        let thread = unsafe { current::with(Cell::get).as_ref() }.unwrap_or_else(Self::create);
         if thread.inside.replace(true) {
             return None;
         }
-        thread.catch_up();
+        let changes = thread.changes();
+        if changes != thread.seen.get() {
+            thread.refresh(changes);
+        }
         Some(Inside(thread))
     }
 
-    /// Takes up orders that have changed.
+    /// The calling thread, if it is outside the shim and its orders are up to date.
     #[inline]
-    pub fn catch_up(&self) {
-        let now = self.generation.load(Relaxed).wrapping_add(CHANGES.load(Relaxed));
-        if now != self.seen.get() {
-            self.refresh(now);
-        }
+    pub fn ready() -> Option<&'static Self> {
+        // SAFETY: as above.
+        let thread = unsafe { current::with(Cell::get).as_ref() }?;
+        (!thread.inside.get() && thread.changes() == thread.seen.get()).then_some(thread)
+    }
+
+    #[inline]
+    fn changes(&self) -> u64 {
+        self.generation.load(Relaxed).wrapping_add(CHANGES.load(Relaxed))
     }
 
     #[cold]
@@ -76,9 +79,13 @@ impl Thread {
             generation: start::journal().map_or(&NO_JOURNAL, |journal| journal.generation()),
             seen: u64::MAX.into(),
             armed: RefCell::default(),
-            memos: vec![Memo::default(); Symbol::COUNT].into(),
+            // By way of the heap: the program's thread may have a small stack.
+            memos: vec![Memo::default(); Symbol::COUNT]
+                .try_into()
+                .ok()
+                .expect("it has that length"),
         }));
-        CURRENT.set(thread);
+        current::with(|cell| cell.set(thread));
         free_at_thread_end(thread);
         thread
     }
@@ -90,8 +97,9 @@ impl Thread {
         let armed = super::arm();
         if !Arc::ptr_eq(&armed, &self.armed.borrow()) {
             self.id.set(rustix::thread::gettid().as_raw_nonzero().get() as u32);
-            for memo in &self.memos {
+            for memo in self.memos.iter() {
                 memo.route.set(None);
+                memo.shortcut.take();
                 memo.calls.set(None);
             }
             self.armed.replace(armed);
@@ -120,7 +128,7 @@ impl Thread {
 /// A key's destructor runs after those of C++ and Rust thread-locals, and never at `exit`.
 fn free_at_thread_end(thread: *const Thread) {
     unsafe extern "C" fn free(thread: *mut c_void) {
-        CURRENT.set(null());
+        current::with(|cell| cell.set(null()));
         // SAFETY: this is the leaked box, and its thread is in no hook.
         drop(unsafe { Box::from_raw(thread.cast::<Thread>()) });
     }

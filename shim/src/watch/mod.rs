@@ -115,9 +115,14 @@ pub fn attends(symbol: Symbol, armed: &Armed) -> bool {
 pub fn count(call: &Call) {
     let Some(journal) = call.armed().journal else { return };
     match call.thread.memo(call.symbol).calls.get() {
-        Some(tally) => journal.add_one(tally),
+        Some(tally) => journal.add(tally, [1, 0]),
         None => count_first(call, journal),
     }
+}
+
+/// Where this thread's calls of the symbol are counted, once one has been.
+pub fn counter(call: &Call) -> Option<&'static AtomicU64> {
+    call.armed().journal?.counter(call.thread.memo(call.symbol).calls.get()?)
 }
 
 #[cold]
