@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
+from typing import Any
 
 import pytest
 
-from ._injection import Injection, inject
+from ._injection import Injection, NeverFired, inject
 from ._runner.shim import Shim
 
 # The `inject` blocks that end with the test's body.
@@ -31,20 +33,34 @@ def pytest_configure(config: pytest.Config) -> None:
     )
 
 
-@pytest.hookimpl(wrapper=True, trylast=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+def _abandon(blocks: ExitStack) -> None:
+    """Ends the blocks of a body that failed or never ran, in which nothing had to fire."""
+    blocks.__exit__(GeneratorExit, GeneratorExit(), None)
+
+
+# The old kind of wrapper. The new kind would stop every pytest whose pluggy is older than 1.1.
+@pytest.hookimpl(hookwrapper=True, trylast=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
     __tracebackhide__ = True
     with item.stash.get(_BLOCKS, None) or ExitStack() as blocks:
         for marker in item.iter_markers("cufault"):
             blocks.enter_context(inject(*marker.args, **marker.kwargs))
-        return (yield)
+        ended = yield
+        if ended.excinfo is not None:
+            _abandon(blocks)
+        try:
+            blocks.close()
+        except NeverFired as error:
+            if hasattr(ended, "force_exception"):
+                ended.force_exception(error)
+            else:
+                ended._excinfo = sys.exc_info()
 
 
 @pytest.fixture
 def inject_fault(request: pytest.FixtureRequest) -> Iterator[Callable[..., Injection]]:
-    """A function that takes `cufault.inject`'s arguments, and injects until the test's body ends."""
+    """A function like `cufault.inject`, whose faults last until the test's body ends."""
     with ExitStack() as blocks:
         request.node.stash[_BLOCKS] = blocks
         yield lambda *faults, **options: blocks.enter_context(inject(*faults, **options))
-        # Still filled only if the body never ran, and then nothing had to fire.
-        blocks.__exit__(GeneratorExit, GeneratorExit(), None)
+        _abandon(blocks)

@@ -113,6 +113,7 @@ def test_a_buffer_that_holds_the_last_answer_hides_no_catch(report):
 
 
 def test_confirm_looks_past_any_number_of_true_survivors(report):
+    assert "--confirm" in mutate(report, "test_stale_buffer.py").warnings
     assert verdicts(by_name(mutate(report, "test_stale_buffer.py", "--confirm").report)) == {
         "test_checks_nothing": "missed",
         "test_with_a_reused_buffer": "caught",
@@ -238,3 +239,24 @@ def test_shards_keep_each_mutant_whole_and_merge_to_the_whole_campaign(known, re
     assert sorted(shard.status for shard in shards) == [0, 1]
     assert run([CUFAULT, "report", *files, "--json", report]).returncode == 1
     assert Campaign(1, "", "", json.loads(report.read_text())).facts() == known.facts()
+
+
+def test_a_resumed_campaign_keeps_its_results_and_runs_the_rest(known, report):
+    kept = {**known.report["results"][0], "message": "from the first run"}
+    report.write_text(json.dumps({**known.report, "partial": True, "results": [kept]}))
+    resumed = mutate(report, KNOWN, "--resume")
+    assert resumed.facts() == known.facts()
+    assert kept in resumed.report["results"]
+
+
+def test_each_job_has_another_gpu_first(tmp_path):
+    (tmp_path / "test_devices.py").write_text(
+        "import os, pathlib, time\n"
+        "def test_one():\n"
+        "    pathlib.Path('saw ' + os.environ['CUDA_VISIBLE_DEVICES']).touch()\n"
+        "    while len(list(pathlib.Path().glob('saw *'))) < 2: time.sleep(0.01)\n"
+        "test_other = test_one\n"
+    )
+    options = ["--jobs=2", "--deadline=60s"]
+    start("test_devices.py", *options, cwd=tmp_path, CUDA_VISIBLE_DEVICES="3,5")
+    assert sorted(file.name for file in tmp_path.glob("saw *")) == ["saw 3,5", "saw 5,3"]

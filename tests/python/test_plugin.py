@@ -115,7 +115,7 @@ def test_scoped_injection_works_beside_the_commands_own_copy():
         "test_unreached_marker",
         "test_unreached_fixture",
     ], done.stdout
-    assert "2 failed, 5 passed" in done.stdout
+    assert "2 failed, 5 passed, 1 skipped" in done.stdout
 
 
 def test_without_the_shim_only_the_tests_that_inject_fail_and_say_what_to_do():
@@ -124,3 +124,10 @@ def test_without_the_shim_only_the_tests_that_inject_fail_and_say_what_to_do():
     done = run([*PYTEST, *suites], LD_LIBRARY_PATH=sim, **INSTALLED)
     assert "1 failed, 5 passed" in done.stdout
     assert "cufault run -- pytest" in done.stdout
+
+
+def test_scoped_injection_needs_no_runner():
+    shim, sim = (run([CUFAULT, "path", part]).stdout.strip() for part in ("shim", "sim"))
+    suite = [*PYTEST, "test_scoped_injection.py"]
+    done = run(suite, LD_PRELOAD=shim, LD_LIBRARY_PATH=sim, **INSTALLED)
+    assert "2 failed, 5 passed, 1 skipped" in done.stdout

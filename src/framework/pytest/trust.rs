@@ -20,8 +20,25 @@ struct Record {
     /// Whether every pass is to be confirmed.
     lost: bool,
     spot_checked: HashSet<String>,
+    /// Whether the user knows that the spot checks have run out.
+    told: bool,
     /// What is known of each test, by injection.
     known: HashMap<String, HashMap<String, Known>>,
+}
+
+impl Record {
+    fn spot_checks(&mut self, injection: String) -> bool {
+        if self.spot_checked.len() < SPOT_CHECKS {
+            return self.spot_checked.insert(injection);
+        }
+        if !self.spot_checked.contains(&injection) && !std::mem::replace(&mut self.told, true) {
+            terminal::note(
+                "from here on, a pass in a warm worker is believed; \
+                 --confirm repeats each in a new process",
+            );
+        }
+        false
+    }
 }
 
 enum Known {
@@ -45,10 +62,7 @@ impl Trust {
         match record.known.get(&injection).and_then(|tests| tests.get(request.test)) {
             Some(Known::Failed) => true,
             Some(Known::PassedAfresh) => false,
-            None if record.lost => true,
-            None => {
-                record.spot_checked.len() < SPOT_CHECKS && record.spot_checked.insert(injection)
-            }
+            None => record.lost || record.spot_checks(injection),
         }
     }
 
