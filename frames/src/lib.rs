@@ -16,6 +16,6 @@ mod symbolizer;
 
 pub use capture::{capture, python_unsupported};
 pub use own_code::{OwnCode, within};
-pub use place::on_stack;
+pub use place::{on_stack, on_stack_with};
 pub use site::{Site, Sites};
 pub use symbolizer::{Location, Position, Symbolizer};

@@ -16,9 +16,17 @@ use crate::{function, path};
 ///
 /// The first question about a module reads its debug info. No thread ever waits for another.
 pub fn on_stack(stack: &Stack, place: &Place) -> bool {
+    on_stack_with(stack, place, |work| work())
+}
+
+/// What runs the work that may read debug info. That is needed once for each frame and place.
+type Slowly = fn(&mut dyn FnMut());
+
+/// As [`on_stack`], for a caller that must know when it is slow.
+pub fn on_stack_with(stack: &Stack, place: &Place, slowly: Slowly) -> bool {
     match opposite(place) {
-        Some(place) => !reaches(stack, &place),
-        None => reaches(stack, place),
+        Some(place) => !reaches(stack, &place, slowly),
+        None => reaches(stack, place, slowly),
     }
 }
 
@@ -32,12 +40,12 @@ fn opposite(place: &Place) -> Option<Place> {
     })
 }
 
-fn reaches(stack: &Stack, place: &Place) -> bool {
+fn reaches(stack: &Stack, place: &Place, slowly: Slowly) -> bool {
     // Python frames first: they need no debug info.
     let is_python = |frame: &&Frame| matches!(frame, Frame::Python { .. });
     let frames = || stack.iter().map(|frame| &**frame);
     frames().filter(is_python).any(|frame| python_is_at(frame, place))
-        || frames().filter(|frame| !is_python(frame)).any(|frame| remembered(frame, place))
+        || frames().filter(|frame| !is_python(frame)).any(|frame| remembered(frame, place, slowly))
 }
 
 fn python_is_at(frame: &Frame, place: &Place) -> bool {
@@ -89,14 +97,15 @@ struct Answer {
 
 const CHAINS: usize = 4096;
 
-fn remembered(frame: &Frame, place: &Place) -> bool {
+fn remembered(frame: &Frame, place: &Place, slowly: Slowly) -> bool {
     static ANSWERS: [OnceBox<Answer>; CHAINS] = [const { OnceBox::new() }; CHAINS];
     let Frame::Native { address, .. } = frame else { return false };
     let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(address);
     let mut link = &ANSWERS[hash as usize % CHAINS];
     loop {
         let answer = link.get_or_init(|| {
-            let is_at = native_is_at(frame, place);
+            let mut is_at = false;
+            slowly(&mut || is_at = native_is_at(frame, place));
             Box::new(Answer {
                 frame: frame.clone(),
                 place: place.clone(),

@@ -191,7 +191,7 @@ impl Circumstances for Call<'_> {
     }
 
     fn comes_from(&self, place: &Place) -> bool {
-        cufault_frames::on_stack(self.stack(), place)
+        cufault_frames::on_stack_with(self.stack(), place, crate::gates::clock::stopped_for)
     }
 
     fn would_break_capture(&self, action: &Action) -> bool {

@@ -109,9 +109,11 @@ fn a_sweep_has_steps_for_each_test() {
 fn nextest_chooses_the_tests_and_their_environment() {
     let sandbox = Sandbox::new();
     sandbox.copy("known_strength");
+    let root = concat!(env!("CARGO_MANIFEST_DIR"), "/");
+    sandbox.write("Cargo.toml", sandbox.read("Cargo.toml").replace("../../../", root));
     let command = "cargo nextest run --target-dir target -j2 --retries 3 --no-fail-fast";
     assert_eq!(
-        judge(&sandbox, &format!("-- {command} -E 'not test(data)'")),
+        judge(&sandbox, &format!("-- {command} -E 'not (test(data) | binary(scoped))'")),
         [
             "never_syncs: caught fail",
             "runs_as_under_cargo: caught fail",

@@ -51,3 +51,11 @@ fn python_frames_are_selected() {
         assert_fails(&sandbox, &format!("cuInit:fail=1,{filter}"), "python3 places.py", places);
     }
 }
+
+#[test]
+fn no_gate_expires_while_debug_info_is_read() {
+    let sandbox = Sandbox::new();
+    sandbox.compile("slow_to_read", &["-rdynamic"]);
+    let line = "run --driver sim --lazy=2s -f @sync:skip,at=slow_to_read.c -- ./slow_to_read";
+    sandbox.cufault(line).run().exits(1).prints("opened=1 done=0").never_says("expired");
+}

@@ -11,7 +11,7 @@ use cufault_kernels::{FAIL_ASSERT, PTX, TRAP};
 use crate::call::Call;
 use crate::door::loader;
 use crate::driver::{self, LEGACY, cu, get, relaxed};
-use crate::{books, gates, lazy, system, watch};
+use crate::{books, gates, lazy, watch};
 
 /// Holds the call's stream back for `time`.
 pub fn stall(call: &Call, time: Duration) -> bool {
@@ -23,7 +23,7 @@ pub fn stall(call: &Call, time: Duration) -> bool {
     {
         driver::load(call.value(function));
     }
-    let stalled = gates::stall(stream, context, system::deadline(time), call.symbol);
+    let stalled = gates::stall(stream, context, gates::clock::deadline(time), call.symbol);
     stalled
         .inspect_err(|code| watch::note(format!("`stall` could not hold a stream: error {code}")))
         .is_ok()

@@ -3,6 +3,7 @@
 //! A sleep kernel would wait for the whole context as it loads, and host functions run one at a time
 //! across all streams. A wait for memory holds its own stream and no other.
 
+pub mod clock;
 mod timer;
 
 use std::collections::BTreeMap;

@@ -10,15 +10,18 @@ use std::time::Duration;
 
 use cufault_api::Symbol;
 use cufault_injector::STRIPES;
-use cufault_injector::journal::now;
 use cufault_injector::lazy::Track;
 use rustix::thread::futex;
 
+use super::clock::now;
 use crate::system::{self, PerProcess};
 use crate::watch;
 
 /// A call that lasts this long, as a gate expires, is taken to be waiting for it.
 const STUCK: Duration = Duration::from_millis(1);
+
+/// In nanoseconds.
+const SHORTEST_NAP: u64 = 50_000;
 
 static TIMER: PerProcess<Timer> = PerProcess::new();
 
@@ -116,7 +119,9 @@ impl Timer {
             self.open_overdue();
             let next = nodes().filter_map(|node| node.track.next_deadline()).min();
             self.wakes_at.store(next.unwrap_or(u64::MAX), SeqCst);
-            let left = next.map(|deadline| system::timespec(deadline.saturating_sub(now())));
+            // The clock may be standing just short of a deadline.
+            let left = |deadline: u64| deadline.saturating_sub(now()).max(SHORTEST_NAP);
+            let left = next.map(left).map(system::timespec);
             let _ = futex::wait(&self.bell, futex::Flags::PRIVATE, bell, left.as_ref());
         }
     }

@@ -192,5 +192,5 @@ pub fn forget_context(context: u64) {
 /// When a gate that closes now must open; none if nothing is to be held.
 fn deadline(call: &Call) -> Option<u64> {
     let lazy = call.armed().orders.lazy.filter(|_| !gates::exiting());
-    lazy.map(|lazy| system::deadline(lazy.bound))
+    lazy.map(|lazy| gates::clock::deadline(lazy.bound))
 }
