@@ -15,17 +15,21 @@ function trialView(result) {
     ...(result.leaks ?? []).map((leak) => ["Leaked", leakText(leak)]),
   ].filter(([, value]) => value);
   const part = (title, node) => (node ? [element("h3", {}, title), node] : []);
-  const lines = result.explanation?.map((line) => element("li", {}, line));
   return [
     element("h2", {}, mark(result), ` ${verdictText(result)}`),
     element("p.note", {}, legend.get(result.verdict)?.meaning),
     element("dl", {}, facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)])),
     ...part("Message", result.message && element("pre.message", {}, result.message)),
-    ...part("Explanation", lines && element("ul", {}, lines)),
+    ...part("Explanation", explanation(result)),
     ...part("Timeline", result.timeline && timelineView(result.timeline)),
     ...part("Source", result.mutant?.source && excerpt(result.mutant.source)),
     ...part("Replay", result.replay && replayLine(result.replay)),
   ];
+}
+
+function explanation(result) {
+  const lines = result.explanation?.map((line) => element("li", {}, line));
+  return lines && element("ul", {}, lines);
 }
 
 function leakText({ count, resource, bytes, site }) {
@@ -43,6 +47,7 @@ function problemCard(result, select) {
     element("h3", {}, mark(result), element("b", {}, word), element("code", {}, oneLine(result.case))),
     result.mutant?.source && excerpt(result.mutant.source),
     element("p", {}, fate ? "Reached by " : "", open, others),
+    explanation(result),
     result.replay && replayLine(result.replay),
   );
 }

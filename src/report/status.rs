@@ -126,7 +126,9 @@ impl Report {
         let mut cases: Vec<Tested> = Vec::new();
         let mut places = HashMap::new();
         for row in &self.results {
-            let place = *places.entry((&row.case, row.nth, &row.faults)).or_insert(cases.len());
+            // In a round of `shake`, each test that fails has a schedule of its own.
+            let faults = (self.kind != Kind::Shake).then_some(&row.faults);
+            let place = *places.entry((&row.case, row.nth, faults)).or_insert(cases.len());
             match cases.get_mut(place) {
                 Some(case) => case.results.push(row),
                 None => cases.push(Tested { results: vec![row] }),
@@ -238,6 +240,14 @@ mod tests {
                 Report { shard: Shard { index: 1, count: 2 }, ..report(Kind::Mutate, cases) };
             assert_eq!(idle.status(), Status::Green);
         }
+    }
+
+    #[test]
+    fn a_round_of_schedules_is_one_case_whatever_its_findings() {
+        let mut report = report(Kind::Shake, "tolerated broke | tolerated");
+        report.results[1].faults.push("cuLaunchKernel:stall=1ms".into());
+        let sizes: Vec<_> = report.cases().iter().map(|case| case.results.len()).collect();
+        assert_eq!(sizes, [2, 1]);
     }
 
     #[test]

@@ -133,6 +133,12 @@ def test_a_trace_lists_its_calls(show):
     expect(page.locator("#trial .step").first).to_be_visible()
 
 
+def test_a_race_is_listed_with_its_explanation(show):
+    saved = json.loads((SAVED / "shake.json").read_text())
+    page = show(saved)
+    expect(page.locator("#problems li")).to_have_text(saved["results"][-1]["explanation"])
+
+
 def test_fifty_thousand_results_stay_within_reach(show):
     page = show(large_report(cases=50, tests=1000))
     expect(page.locator("#results .bar .count")).to_have_text("50,000")
