@@ -140,7 +140,7 @@ fn shake_finds_every_buggy_twin_and_says_what_to_do() {
 #[test]
 fn shake_leaves_every_fixed_twin_alone() {
     let sandbox = Sandbox::new();
-    let line = "shake --driver sim --jobs 16 --tests *::fixed";
+    let line = "shake --driver sim --jobs 24 --tests *::fixed";
     let rows = results(&sandbox, line, &built(&sandbox, "--test", "races"), 0);
     assert!(rows.len() >= 50, "{} twins", rows.len());
 }
@@ -159,8 +159,8 @@ fn no_fixed_twin_fails_in_200_orders_of_the_lazy_device() {
             .never_says(" 0 passed");
     };
     std::thread::scope(|scope| {
-        for first in 0..4 {
-            scope.spawn(move || (first..200).step_by(4).for_each(run));
+        for first in 0..8 {
+            scope.spawn(move || (first..200).step_by(8).for_each(run));
         }
     });
 }
