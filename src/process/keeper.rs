@@ -42,8 +42,6 @@ pub(super) struct Errand {
     #[arg(long)]
     pub control: RawFd,
     #[arg(long)]
-    pub inherited: Vec<RawFd>,
-    #[arg(long)]
     pub shares_terminal: bool,
     /// The command's `LD_PRELOAD`, which must not apply to the keeper.
     #[arg(long)]
@@ -58,7 +56,6 @@ impl Errand {
     pub(super) fn arguments(self) -> Vec<OsString> {
         let option = |name: &str, value: OsString| OsString::from_iter([name.into(), value]);
         let mut arguments = vec![format!("--control={}", self.control).into()];
-        arguments.extend(self.inherited.iter().map(|fd| format!("--inherited={fd}").into()));
         arguments.extend(self.shares_terminal.then(|| "--shares-terminal".into()));
         arguments.extend(self.preload.map(|list| option("--preload=", list)));
         arguments.extend(self.scratch.map(|folder| option("--scratch=", folder.into())));
@@ -104,7 +101,6 @@ pub fn main(arguments: impl Iterator<Item = OsString>) -> io::Result<()> {
     let _ = system::setpgid(None, None);
     // Only now, so that the command inherits an ignored SIGHUP from `nohup`.
     let _hangups = alarm_for(SIGHUP);
-    errand.inherited.iter().for_each(|&fd| drop(adopt(fd)));
     tell(&control, &Notice::Started { pid: pid.as_raw_pid() as u32 });
 
     let mut tree = Tree { command: Some(pid), control, children, stop, dismissed: false };

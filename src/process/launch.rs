@@ -39,7 +39,6 @@ pub struct Launch {
     folder: Option<PathBuf>,
     streams: Streams,
     input: Input,
-    inherited: Vec<OwnedFd>,
     output_limit: usize,
     sought: Option<Regex>,
     scratch: Option<PathBuf>,
@@ -54,7 +53,6 @@ impl Launch {
             folder: None,
             streams: Streams::Captured,
             input: Input::Null,
-            inherited: Vec::new(),
             output_limit: capture::LIMIT,
             sought: None,
             scratch: None,
@@ -100,12 +98,6 @@ impl Launch {
     /// Says where the input comes from.
     pub fn input(self, input: Input) -> Self {
         Self { input, ..self }
-    }
-
-    /// Hands `fd` to the command, under the number that it has here.
-    pub fn inherit(mut self, fd: impl Into<OwnedFd>) -> Self {
-        self.inherited.push(fd.into());
-        self
     }
 
     /// Keeps this many bytes of each stream, for output that will be parsed.
@@ -158,13 +150,11 @@ impl Launch {
             self.streams == Streams::Inherited || matches!(self.input, Input::Inherited);
         let errand = Errand {
             control: far_end.as_raw_fd(),
-            inherited: self.inherited.iter().map(AsRawFd::as_raw_fd).collect(),
             shares_terminal,
             preload: self.variable("LD_PRELOAD"),
             scratch: self.scratch.take(),
             command: std::mem::take(&mut self.command),
         };
-        self.inherited.push(far_end.into());
 
         // Not `current_exe`: a long campaign outlives a rebuild or an upgrade of cufault.
         let mut keeper = Command::new("/proc/self/exe");
@@ -185,10 +175,14 @@ impl Launch {
         if !shares_terminal {
             keeper.process_group(0);
         }
-        hand_over(&mut keeper, self.inherited);
+        hand_over(&mut keeper, far_end.into());
 
         let started = Instant::now();
-        let mut keeper = keeper.spawn()?;
+        let mut keeper =
+            keeper.spawn().map_err(|error| match Path::new("/proc/self").exists() {
+                true => error,
+                false => io::Error::other("cufault needs /proc, which is not mounted"),
+            })?;
         let shown = self.streams == Streams::Shown;
         let capture = Capture::start(&mut keeper, shown, self.output_limit, self.sought)?;
         let control = BufReader::new(control);
@@ -213,12 +207,11 @@ fn why_absent(program: &OsStr) -> Option<String> {
     })
 }
 
-/// Lets this child alone inherit `fds`. Clearing close-on-exec in the runner would leak them to
+/// Lets this child alone inherit `fd`. Clearing close-on-exec in the runner would leak it to
 /// the children of other threads, and a keeper would then miss the runner's death.
 #[allow(unsafe_code)]
-fn hand_over(command: &mut Command, fds: Vec<OwnedFd>) {
-    let keep_open =
-        move || fds.iter().try_for_each(|fd| Ok(rustix::io::fcntl_setfd(fd, FdFlags::empty())?));
+fn hand_over(command: &mut Command, fd: OwnedFd) {
+    let keep_open = move || Ok(rustix::io::fcntl_setfd(&fd, FdFlags::empty())?);
     // SAFETY: the closure only calls fcntl, which is async-signal-safe, and allocates nothing.
     unsafe { command.pre_exec(keep_open) };
 }

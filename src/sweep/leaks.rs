@@ -20,6 +20,9 @@ pub struct Held {
     bytes: u64,
 }
 
+/// Whether a resource of the baseline may stand for one that was found.
+type Likeness<'a> = dyn Fn(&Held, &Held) -> bool + 'a;
+
 /// What a run left alive.
 pub fn held(evidence: &Evidence, sites: &mut Sites) -> Vec<Held> {
     let held = evidence.live.iter().filter_map(|live| {
@@ -39,7 +42,7 @@ pub fn held(evidence: &Evidence, sites: &mut Sites) -> Vec<Held> {
 pub fn beyond(baseline: &[Held], mut held: Vec<Held>, fired: Duration) -> Vec<Leak> {
     let mut allowed: Vec<u64> = baseline.iter().map(|usual| usual.count).collect();
     // Closest counterparts first. The last is a fallback that is kept in place of what failed.
-    let counterparts: [&dyn Fn(&Held, &Held) -> bool; 3] = [
+    let counterparts: [&Likeness; 3] = [
         &|usual, found| usual.stack == found.stack,
         &|usual, found| usual.site == found.site,
         &|_, found| found.made > fired,
