@@ -10,7 +10,8 @@ pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Opt
     }
     let typed = typed.to_lowercase();
     let mut best = None;
-    for name in names {
+    // Instrumented, comparing with every call's name would take nearly all of a fuzzer's time.
+    for name in names.into_iter().take(if cfg!(fuzzing) { 16 } else { usize::MAX }) {
         let likeness = likeness(&typed, &name.to_lowercase());
         if likeness >= 0.5 && best.is_none_or(|(most, _)| likeness > most) {
             best = Some((likeness, name));

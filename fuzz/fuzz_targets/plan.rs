@@ -1,0 +1,5 @@
+//! The plan reader.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| cufault::fuzz_plan(bytes));
