@@ -1,5 +1,6 @@
 //! The project's own commands, run as `cargo xtask COMMAND`.
 
+mod aarch64;
 mod bench;
 mod build;
 mod bundle;
@@ -27,6 +28,8 @@ enum Task {
     Lint,
     /// Run both: all that CI checks
     Ci,
+    /// Cross-build for AArch64, and run the interception tests under qemu-user
+    Aarch64,
     /// Measure a release build, each figure beside its baseline
     Bench(bench::Args),
     /// Build what tests/gpu and the benchmarks need on a machine with no Rust
@@ -47,6 +50,7 @@ fn main() -> Result<()> {
         Task::Test(args) => test::run(&sh, &args),
         Task::Lint => lint::run(&sh),
         Task::Ci => ci::run(&sh),
+        Task::Aarch64 => aarch64::run(&sh),
         Task::Bench(args) => bench::run(&sh, &args),
         Task::Bundle(args) => bundle::run(&sh, &args),
         Task::Wheel => deploy::wheel(&sh).map(drop),

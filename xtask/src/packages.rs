@@ -41,6 +41,13 @@ pub const FOR_DEPLOYING: &[Package] = &[
     ("slurm-wlm", "slurmctld"),
 ];
 
+/// What `cargo xtask aarch64` needs.
+pub const FOR_AARCH64: &[Package] = &[
+    ("gcc-aarch64-linux-gnu", "aarch64-linux-gnu-gcc"),
+    ("libc6-dev-arm64-cross", "/usr/aarch64-linux-gnu/include/stdio.h"),
+    ("qemu-user", "qemu-aarch64"),
+];
+
 /// Whether this process may install packages and change users.
 pub fn is_root(sh: &Shell) -> Result<bool> {
     Ok(cmd!(sh, "id -u").quiet().read()? == "0")
