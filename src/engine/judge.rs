@@ -15,14 +15,6 @@ use crate::report::{Expect, Kind, Outcome, Row, Verdict};
 
 const CLEARED: &str = "a child whose environment is cleared runs without it";
 
-/// A verdict, and the run that it is about.
-pub struct Judged {
-    /// The result.
-    pub row: Row,
-    /// The trial's run; for `baseline-failed`, the baseline's, without its evidence.
-    pub run: TestRun,
-}
-
 /// A suite's command line, a test, the lazy device's bound, and the seed where that matters.
 type Key = (String, String, Option<(Duration, u64)>);
 
@@ -147,11 +139,11 @@ impl Engine {
     }
 
     /// Gives a trial its verdict.
-    pub fn judge(&self, trial: &Trial, slot: Slot) -> Result<Judged> {
+    pub fn judge(&self, trial: &Trial, slot: Slot) -> Result<Row> {
         if self.with_baseline
             && let Some(run) = self.failed_baseline(trial, slot)?
         {
-            return Ok(Judged { row: self.row(trial, &run, Verdict::BaselineFailed), run });
+            return Ok(self.row(trial, &run, Verdict::BaselineFailed));
         }
         let mut trial = trial.clone();
         let expect = trial.case.expect;
@@ -200,7 +192,7 @@ impl Engine {
         for remark in silent.into_iter().chain(remark) {
             row.message = format!("{remark}\n{}", row.message).trim_end().into();
         }
-        Ok(Judged { row, run })
+        Ok(row)
     }
 }
 

@@ -147,7 +147,7 @@ impl Engine {
     /// The result of a proposal.
     pub fn settle(&self, proposal: &Proposal, slot: Slot) -> Result<Row> {
         match proposal {
-            Proposal::Trial(trial) => Ok(self.judge(trial, slot)?.row),
+            Proposal::Trial(trial) => self.judge(trial, slot),
             Proposal::Unreached(case) => Ok(Row {
                 case: case.name.clone(),
                 rank: case.rank,

@@ -88,7 +88,7 @@ impl Attempt<'_> {
     /// Runs the trial, and holds its verdict against the survivors that the plan accepts.
     pub fn judge(&self, engine: &Engine, accepted: &[Survivor], slot: Slot) -> Result<Row> {
         let Mutant { case, about, killed, .. } = self.mutant;
-        let mut row = engine.judge(&Trial::new(Arc::clone(case), self.test), slot)?.row;
+        let mut row = engine.judge(&Trial::new(Arc::clone(case), self.test), slot)?;
         (row.site, row.mutant) = (Some(about.site.clone()), Some(about.clone()));
         let caught = row.verdict == Some(Verdict::Caught);
         killed.fetch_or(caught, Relaxed);

@@ -138,6 +138,24 @@ fn shake_finds_every_buggy_twin_and_says_what_to_do() {
 }
 
 #[test]
+fn serialize_fires_only_on_branches_and_leaves_updates_as_they_were() {
+    let sandbox = Sandbox::new();
+    let races = built(&sandbox, "--test", "races");
+    for (action, twin, verdict) in [
+        ("serialize", "trunk_reads_the_branch::buggy", "broke"),
+        ("serialize=reverse", "trunk_reads_the_branch::buggy", "tolerated"),
+        ("serialize", "trunk_reads_the_branch::fixed", "tolerated"),
+        ("serialize=reverse", "trunk_reads_the_branch::fixed", "tolerated"),
+        ("serialize", "record_node_too_early::fixed", "unreached"),
+        ("serialize", "launch_unsynced::fixed", "unreached"),
+    ] {
+        let line = format!("run --driver sim -f cuGraph*:{action} --expect pass --tests *{twin}");
+        let rows = results(&sandbox, &line, &races, (verdict != "tolerated").into());
+        assert_eq!(rows[0]["verdict"], verdict, "{action} on {twin}");
+    }
+}
+
+#[test]
 fn shake_leaves_every_fixed_twin_alone() {
     let sandbox = Sandbox::new();
     let line = "shake --driver sim --jobs 24 --tests *::fixed";

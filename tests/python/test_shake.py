@@ -26,7 +26,9 @@ def test_races_are_found_and_a_fix_is_not(results):
 
 def test_the_explanation_names_the_work_its_stream_and_its_line(results):
     held, *_, fix = results["test_early_read[buggy]"]["explanation"]
-    assert held.startswith("held:    a copy (cuMemcpyDtoHAsync) on stream 1, queued from driver.py:")
+    assert held.startswith(
+        "held:    a copy (cuMemcpyDtoHAsync) on stream 1, queued from driver.py:"
+    )
     assert "< test_races.py:" in held
     assert fix.startswith("fix:     sync stream 1 ")
     assert results["test_polling_given_up"]["explanation"][-1].startswith("fix:     sync stream 2 ")

@@ -15,8 +15,10 @@ use crate::call::Call;
 use crate::driver::{self, cu, get};
 use crate::system::PerProcess;
 
-/// The serialized execs: each one's direction, and where its edges were added.
-static EXECS: PerProcess<Mutex<BTreeMap<u64, (bool, Vec<usize>)>>> = PerProcess::new();
+/// Whether an exec was serialized in reverse, and where its edges were added.
+type Serialized = (bool, Vec<usize>);
+
+static EXECS: PerProcess<Mutex<BTreeMap<u64, Serialized>>> = PerProcess::new();
 
 /// Makes the call by `invoke`. Says too whether it made an exec whose branches were serialized, as
 /// `reverse` asks if it is given.
