@@ -56,8 +56,8 @@ def _launch_bound() -> Iterator[Figure]:
     # On one core, as the cores of a shared machine differ by more than the shim costs. `taskset`
     # would serialise the imports too, so the loop pins itself.
     core = str(max(os.sched_getaffinity(0)))
-    with contest([*LOOPS, core], variants, copies=3) as running:
-        us = running.rounds("launches", 21)
+    with contest([*LOOPS, core], variants, copies=6) as running:
+        us = running.rounds("launches", 15)
     for variant, name, target in (
         ("idle", "A launch-bound PyTorch step, idle shim", 1.01),
         ("trace", "... under `trace`", 1.03),

@@ -31,6 +31,7 @@ enum Tie {
     Copies,
     WaitsOnMemory,
     Signals,
+    Branches,
 }
 
 fn ties_of_graph(graph: u64) -> Vec<Tie> {
@@ -58,6 +59,7 @@ fn ties_of(node: u64) -> Vec<Tie> {
             Ok(Tie::WaitsOnMemory)
         }
         Ok(CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL) => Ok(Tie::Signals),
+        Ok(CU_GRAPH_NODE_TYPE_CONDITIONAL) => Ok(Tie::Branches),
         _ => return Vec::new(),
     };
     tie.into_iter().collect()
@@ -118,6 +120,15 @@ pub fn note(call: &Call) {
     }
 }
 
+/// Forgets an exec that is about to be destroyed. True if the driver will wait for its work, as it
+/// does where the device itself launches graphs.
+pub fn destroy(call: &Call, exec: u64) -> bool {
+    let ties = device(call).execs.remove(&exec).unwrap_or_default().ties;
+    let from_device = |flags| flags & u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0;
+    ties.values().flatten().any(|tie| matches!(tie, Tie::Branches))
+        || get::<u64>(|out| cu!(cuGraphExecGetFlags(exec, out))).is_ok_and(from_device)
+}
+
 /// Takes note that `exec` now does what its definition's `node` does.
 pub fn refresh_node(exec: u64, node: u64) {
     if hooks::follow_work() {
@@ -138,7 +149,7 @@ impl Device {
                 Tie::Calls(function) => operation.callback = Some(function),
                 Tie::Copies => operation.copies = true,
                 Tie::WaitsOnMemory => operation.waits_on_memory = true,
-                Tie::Records(_) | Tie::Signals => {}
+                Tie::Records(_) | Tie::Signals | Tie::Branches => {}
             }
         }
     }

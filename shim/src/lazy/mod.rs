@@ -7,6 +7,7 @@
 mod copies;
 mod functions;
 mod graphs;
+mod pools;
 mod queue;
 mod streams;
 mod wait;
@@ -16,7 +17,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use cufault_api::cuda::CU_EVENT_INTERPROCESS;
 use cufault_api::{Library, Lifetime, Resource, Role, Symbol};
-use cufault_injector::lazy::{Ledger, Point, Target};
+use cufault_injector::lazy::{Ledger, Target};
 pub use functions::load;
 pub use graphs::refresh_node;
 pub use wait::{settle, wait_for_context, wait_for_event, wait_for_stream};
@@ -37,10 +38,7 @@ struct Device {
     streams: streams::Streams,
     functions: functions::Functions,
     execs: BTreeMap<u64, graphs::Exec>,
-    /// The size of each live allocation from a pool.
-    pooled: BTreeMap<u64, u64>,
-    /// Frees to a pool that are still held: the bytes, and where they are queued.
-    freed: Vec<(std::ops::Range<u64>, Point)>,
+    pools: pools::Pools,
     /// Whether there are green contexts, whose work a wait for the primary context covers too.
     has_green_contexts: bool,
 }
@@ -55,8 +53,7 @@ impl Default for Device {
             streams: Default::default(),
             functions: Default::default(),
             execs: BTreeMap::new(),
-            pooled: BTreeMap::new(),
-            freed: Vec::new(),
+            pools: Default::default(),
             has_green_contexts: false,
         }
     }
@@ -97,7 +94,7 @@ pub fn follow(call: &Call, invoke: impl FnOnce() -> u64) -> u64 {
         Role::ElapsedTime { start, end } => {
             return wait::query(call, &[event(start), event(end)], invoke);
         }
-        Role::Drains if frees_without_waiting(call) => {}
+        Role::Drains if pools::frees_without_waiting(call) => {}
         Role::Drains => return wait::drain(call, invoke),
         Role::Unloads => {
             device(call).functions = Default::default();
@@ -119,7 +116,9 @@ pub fn follow(call: &Call, invoke: impl FnOnce() -> u64) -> u64 {
         }
         Role::StreamDestroy => streams::destroy(call),
         Role::EventDestroy { event } => device(call).ledger.destroy_event(call.value(event)),
-        Role::ExecDestroy { exec } => _ = device(call).execs.remove(&call.value(exec)),
+        Role::ExecDestroy { exec } if graphs::destroy(call, call.value(exec)) => {
+            return wait::drain(call, invoke);
+        }
         // Until this lock is free, another thread may be polling the stream.
         Role::BeginCapture => drop(device(call)),
         _ if call.symbol == GREEN_CONTEXT => device(call).has_green_contexts = true,
@@ -139,18 +138,9 @@ fn note_what_was_made(call: &Call) {
                 flags.is_none_or(|f| call.value(f) & u64::from(CU_EVENT_INTERPROCESS) != 0);
             call.output(event).inspect(|event| device(call).ledger.create_event(*event, shared));
         }
-        (_, Some(Lifetime::Make(Resource::PoolMemory, out))) => {
-            device(call).pooled.extend(call.output(out).map(|pointer| (pointer, 0)));
-        }
+        (_, Some(Lifetime::Make(Resource::PoolMemory | Resource::Pool, _))) => pools::note_made(call),
         _ => graphs::note(call),
     }
-}
-
-fn frees_without_waiting(call: &Call) -> bool {
-    let Some(Lifetime::Release(Resource::DeviceMemory, pointer)) = call.meaning().lifetime else {
-        return false;
-    };
-    call.value(pointer) == 0 || device(call).pooled.remove(&call.value(pointer)).is_some()
 }
 
 fn context_target(call: &Call) -> Option<Target> {

@@ -1,11 +1,10 @@
 //! Work that enters a stream, behind a gate.
 
-use cufault_api::{Lifetime, Role, Work};
-use cufault_injector::Circumstances;
+use cufault_api::{Role, Work};
 use cufault_injector::lazy::{NeedsTrack, Operation, Point, Stream, Target};
 
 use super::copies::{self, Effect};
-use super::{deadline, device, functions, streams, wait};
+use super::{deadline, device, functions, pools, streams, wait};
 use crate::call::Call;
 use crate::{driver, gates, watch};
 
@@ -30,6 +29,7 @@ pub fn work(call: &Call, work: Work, invoke: impl FnOnce() -> u64) -> u64 {
         Work::Copy(ends) => (effect, operation.copies) = (copies::of_copy(call, ends), true),
         Work::Memset { target } => effect = copies::of_memset(call, call.value(target)),
         Work::MemoryWait => operation.waits_on_memory = true,
+        Work::Other if pools::is_shared(call) => effect = Effect::WaitsToStart,
         Work::Signal | Work::Other => {}
     }
     let turn = Some(Target::TurnOn(stream));
@@ -40,9 +40,7 @@ pub fn work(call: &Call, work: Work, invoke: impl FnOnce() -> u64) -> u64 {
         }
         Effect::Waits => return wait::sync(call, turn, invoke),
         Effect::WaitsToStart => {
-            return wait::around(call, turn, || {
-                (enter(call, stream, &operation, None, invoke), false)
-            });
+            wait::around(call, turn, || (enter(call, stream, &operation, None, invoke), false))
         }
     };
     if result == 0 {
@@ -60,33 +58,10 @@ fn note_work(call: &Call, stream: Stream) {
             end.filter(|_| device.note_launch(call.value(exec), end))
         }
         (Work::Signal, _) => device(call).ledger.seal(stream.key),
-        (_, Some(lifetime)) => return note_pool_use(call, stream, lifetime),
+        (_, Some(lifetime)) => return pools::note_use(call, stream, lifetime),
         _ => return,
     };
     wait::release(call, overdue.into_iter().collect());
-}
-
-/// A pool may give one stream the memory that another has freed, and make it wait for that free.
-fn note_pool_use(call: &Call, stream: Stream, lifetime: Lifetime) {
-    let device = &mut *device(call);
-    device.freed.retain(|(_, point)| device.ledger.holds(*point));
-    match lifetime {
-        Lifetime::Make(_, out) => {
-            let Some((start, bytes)) = call.output(out).zip(call.size()) else { return };
-            device.pooled.insert(start, bytes);
-            for (freed, point) in &device.freed {
-                if freed.start < start + bytes && start < freed.end {
-                    device.ledger.add_dependency(stream.key, *point);
-                }
-            }
-        }
-        Lifetime::Release(_, pointer) => {
-            let start = call.value(pointer);
-            let freed = device.pooled.remove(&start).map(|bytes| start..start + bytes);
-            device.freed.extend(freed.zip(device.ledger.end(stream.key)));
-        }
-        Lifetime::MakeAt(..) => {}
-    }
 }
 
 fn marker(call: &Call) -> Operation {

@@ -1,0 +1,84 @@
+//! Stream-ordered allocation.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use cufault_api::cuda::{CU_MEM_HANDLE_TYPE_NONE, CUmemPoolProps};
+use cufault_api::{Lifetime, Placement, Resource};
+use cufault_injector::Circumstances;
+use cufault_injector::lazy::{Point, Stream};
+
+use super::device;
+use crate::call::Call;
+
+#[derive(Default)]
+pub struct Pools {
+    /// The pools that other processes can use.
+    shared: BTreeSet<u64>,
+    /// The size of each live allocation; none for one of a shared pool.
+    live: BTreeMap<u64, Option<u64>>,
+    /// Frees that are still held: the bytes, and where they are queued.
+    freed: Vec<(Range<u64>, Point)>,
+}
+
+/// Whether the call allocates from a shared pool, or frees to one. Those are never held: another
+/// process may be waiting for them, and the driver itself waits in some.
+pub fn is_shared(call: &Call) -> bool {
+    let pools = &device(call).pools;
+    match (call.meaning().lifetime, call.meaning().placement) {
+        (_, Some(Placement::Pool(pool))) => pools.shared.contains(&call.value(pool)),
+        (Some(Lifetime::Release(_, pointer)), _) => pools.live.get(&call.value(pointer)) == Some(&None),
+        _ => false,
+    }
+}
+
+/// Takes note of a new pool, or of a pointer that was imported into one.
+pub fn note_made(call: &Call) {
+    let Some(Lifetime::Make(kind, out)) = call.meaning().lifetime else { return };
+    let Some(made) = call.output(out) else { return };
+    let is_private = |placement| {
+        let Placement::PoolProperties(arg) = placement else { return false };
+        // SAFETY: the row names a parameter of this type.
+        unsafe { call.pointee::<CUmemPoolProps>(arg) }.is_some_and(|pool| pool.handleTypes == CU_MEM_HANDLE_TYPE_NONE)
+    };
+    let pools = &mut device(call).pools;
+    if kind != Resource::Pool {
+        pools.live.insert(made, None);
+    } else if call.meaning().placement.is_some_and(is_private) {
+        pools.shared.remove(&made);
+    } else {
+        pools.shared.insert(made);
+    }
+}
+
+/// Whether this is a `cuMemFree` of nothing, or of a pool's pointer.
+pub fn frees_without_waiting(call: &Call) -> bool {
+    let Some(Lifetime::Release(Resource::DeviceMemory, pointer)) = call.meaning().lifetime else {
+        return false;
+    };
+    call.value(pointer) == 0 || device(call).pools.live.remove(&call.value(pointer)).is_some()
+}
+
+/// A pool may give one stream the memory that another has freed, and make it wait for that free.
+pub fn note_use(call: &Call, stream: Stream, lifetime: Lifetime) {
+    let is_shared = is_shared(call);
+    let super::Device { pools, ledger, .. } = &mut *device(call);
+    pools.freed.retain(|(_, point)| ledger.holds(*point));
+    match lifetime {
+        Lifetime::Make(_, out) => {
+            let Some((start, bytes)) = call.output(out).zip(call.size()) else { return };
+            pools.live.insert(start, (!is_shared).then_some(bytes));
+            for (freed, point) in &pools.freed {
+                if freed.start < start + bytes && start < freed.end {
+                    ledger.add_dependency(stream.key, *point);
+                }
+            }
+        }
+        Lifetime::Release(_, pointer) => {
+            let start = call.value(pointer);
+            let freed = pools.live.remove(&start).flatten().map(|bytes| start..start + bytes);
+            pools.freed.extend(freed.zip(ledger.end(stream.key)));
+        }
+        Lifetime::MakeAt(..) => {}
+    }
+}
