@@ -138,7 +138,9 @@ fn note_what_was_made(call: &Call) {
                 flags.is_none_or(|f| call.value(f) & u64::from(CU_EVENT_INTERPROCESS) != 0);
             call.output(event).inspect(|event| device(call).ledger.create_event(*event, shared));
         }
-        (_, Some(Lifetime::Make(Resource::PoolMemory | Resource::Pool, _))) => pools::note_made(call),
+        (_, Some(Lifetime::Make(Resource::PoolMemory | Resource::Pool, _))) => {
+            pools::note_made(call)
+        }
         _ => graphs::note(call),
     }
 }

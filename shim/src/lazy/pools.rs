@@ -27,7 +27,9 @@ pub fn is_shared(call: &Call) -> bool {
     let pools = &device(call).pools;
     match (call.meaning().lifetime, call.meaning().placement) {
         (_, Some(Placement::Pool(pool))) => pools.shared.contains(&call.value(pool)),
-        (Some(Lifetime::Release(_, pointer)), _) => pools.live.get(&call.value(pointer)) == Some(&None),
+        (Some(Lifetime::Release(_, pointer)), _) => {
+            pools.live.get(&call.value(pointer)) == Some(&None)
+        }
         _ => false,
     }
 }
@@ -39,7 +41,8 @@ pub fn note_made(call: &Call) {
     let is_private = |placement| {
         let Placement::PoolProperties(arg) = placement else { return false };
         // SAFETY: the row names a parameter of this type.
-        unsafe { call.pointee::<CUmemPoolProps>(arg) }.is_some_and(|pool| pool.handleTypes == CU_MEM_HANDLE_TYPE_NONE)
+        unsafe { call.pointee::<CUmemPoolProps>(arg) }
+            .is_some_and(|pool| pool.handleTypes == CU_MEM_HANDLE_TYPE_NONE)
     };
     let pools = &mut device(call).pools;
     if kind != Resource::Pool {
