@@ -165,7 +165,12 @@ pub fn memory(_: Call, device: nvmlDevice_t, out: Ptr<nvmlMemory_t>) -> Status {
 }
 
 pub fn memory_v2(_: Call, device: nvmlDevice_t, out: Ptr<nvmlMemory_v2_t>) -> Status {
-    let (version, total, used) = (versioned(out, 2)?.version, device::MEMORY, memory::used());
+    // This call alone has another code for a wrong version.
+    let asked = versioned(out, 2).map_err(|code| match code {
+        NVML_ERROR_ARGUMENT_VERSION_MISMATCH => NVML_ERROR_FUNCTION_NOT_FOUND,
+        other => other,
+    })?;
+    let (version, total, used) = (asked.version, device::MEMORY, memory::used());
     answer(device, out, nvmlMemory_v2_t { version, total, reserved: 0, free: total - used, used })
 }
 

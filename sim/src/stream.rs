@@ -156,12 +156,20 @@ fn report<T>(call: Call, handle: CUstream, out: Ptr<T>, read: fn(&Stream) -> T) 
     out.put(read(driver.streams.find(stream)?))
 }
 
+/// The same, for a question that a capturing stream refuses.
+fn report_uncaptured<T>(call: Call, of: CUstream, out: Ptr<T>, read: fn(&Stream) -> T) -> Status {
+    let mut driver = call.lock()?;
+    let stream = driver.stream(call, of)?;
+    driver.refuse_capture(stream)?;
+    out.put(read(driver.streams.find(stream)?))
+}
+
 pub fn id(call: Call, handle: CUstream, out: Ptr<u64>) -> Status {
-    report(call, handle, out, |stream| stream.id)
+    report_uncaptured(call, handle, out, |stream| stream.id)
 }
 
 pub fn flags(call: Call, handle: CUstream, out: Ptr<c_uint>) -> Status {
-    report(call, handle, out, |stream| stream.flags)
+    report_uncaptured(call, handle, out, |stream| stream.flags)
 }
 
 pub fn priority(call: Call, handle: CUstream, out: Ptr<c_int>) -> Status {
@@ -169,7 +177,7 @@ pub fn priority(call: Call, handle: CUstream, out: Ptr<c_int>) -> Status {
 }
 
 pub fn device(call: Call, handle: CUstream, out: Ptr<CUdevice>) -> Status {
-    report(call, handle, out, |_| 0)
+    report_uncaptured(call, handle, out, |_| 0)
 }
 
 pub fn context(call: Call, handle: CUstream, out: Ptr<CUcontext>) -> Status {

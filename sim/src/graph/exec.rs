@@ -155,6 +155,7 @@ impl Driver {
 pub fn instantiate(call: Call, out: Ptr<CUgraphExec>, graph: CUgraph, flags: u64) -> Status {
     let mut driver = call.lock()?;
     driver.current()?;
+    driver.check_capture_mode()?;
     out.check()?;
     let from_device = flags & u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0;
     require(!from_device, CUDA_ERROR_NOT_SUPPORTED)?;
@@ -194,7 +195,9 @@ pub fn instantiate_with_params(
 
 /// Launches that are queued still run.
 pub fn destroy(call: Call, exec: CUgraphExec) -> Status {
-    call.lock()?.execs.take(exec).map(drop)
+    let mut driver = call.lock()?;
+    driver.check_capture_mode()?;
+    driver.execs.take(exec).map(drop)
 }
 
 pub fn flags(call: Call, exec: CUgraphExec, out: Ptr<u64>) -> Status {
@@ -220,7 +223,24 @@ pub fn launch(call: Call, handle: CUgraphExec, stream: CUstream) -> Status {
     launched.map(drop)
 }
 
+/// The first version calls another number of nodes unsupported.
 pub fn update(
+    call: Call,
+    exec: CUgraphExec,
+    graph: CUgraph,
+    culprit: Ptr<CUgraphNode>,
+    result: Ptr<CUgraphExecUpdateResult>,
+) -> Status {
+    let mut node = null_mut();
+    let status = replace(call, exec, graph, Ptr::nested(&mut node), result);
+    if result.get() == Ok(CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED) && node.is_null() {
+        result.put(CU_GRAPH_EXEC_UPDATE_ERROR_NOT_SUPPORTED)?;
+    }
+    culprit.offer(node);
+    status
+}
+
+fn replace(
     call: Call,
     exec: CUgraphExec,
     graph: CUgraph,
@@ -248,7 +268,7 @@ pub fn update_v2(
 ) -> Status {
     out.check()?;
     let (mut result, mut node) = (CU_GRAPH_EXEC_UPDATE_ERROR, null_mut());
-    let status = update(call, exec, graph, Ptr::nested(&mut node), Ptr::nested(&mut result));
+    let status = replace(call, exec, graph, Ptr::nested(&mut node), Ptr::nested(&mut result));
     out.put(CUgraphExecUpdateResultInfo { result, errorNode: node, errorFromNode: null_mut() })?;
     status
 }

@@ -66,7 +66,7 @@ impl Params {
             }
             Self::Memset(params) => {
                 driver.check_fault()?;
-                memset::work(&driver.space, params.get()?)
+                memset::work(driver, params.get()?)
             }
             Self::Host(params) => params.get().and_then(|host| Work::host(host.fn_, host.userData)),
             Self::Child(graph) => driver.graphs.find(graph).map(|_| Work::Child(graph)),

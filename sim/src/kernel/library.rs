@@ -106,6 +106,7 @@ loader!(load_file, c_char, Image::in_file);
 /// It waits for each context that the library was used in.
 pub fn unload(call: Call, handle: CUlibrary) -> Status {
     let mut driver = call.lock()?;
+    driver.check_capture_mode()?;
     let library = driver.libraries.take(handle)?;
     for kernel in library.kernels.values() {
         driver.kernels.remove(kernel);

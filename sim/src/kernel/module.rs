@@ -122,7 +122,8 @@ pub fn load_data_with_options(
 }
 
 pub fn unload(call: Call, handle: CUmodule) -> Status {
-    let driver = call.lock()?;
+    let mut driver = call.lock()?;
+    driver.check_capture_mode()?;
     let &Module { context, library, .. } = driver.modules.find(handle)?;
     crate::call::require(library.is_null(), CUDA_ERROR_NOT_PERMITTED)?;
     driver.finish_context(context)?.remove_module(handle)

@@ -6,9 +6,10 @@ use std::ptr::null_mut;
 
 use cufault_api::cuda::*;
 
+use super::Side;
 use super::transfer::{Layout, Shape, Source, Transfer};
-use super::{Side, Space};
 use crate::call::{Call, FromC, Status, valid};
+use crate::driver::Driver;
 use crate::work::Work;
 
 /// A memset's value, whose C type gives the element size.
@@ -43,12 +44,13 @@ pub fn transfer(params: &CUDA_MEMSET_NODE_PARAMS) -> Transfer {
 }
 
 /// The work of a memset that the driver accepts.
-pub fn work(space: &Space, params: CUDA_MEMSET_NODE_PARAMS) -> Status<Work> {
+pub fn work(driver: &Driver, params: CUDA_MEMSET_NODE_PARAMS) -> Status<Work> {
     let size = u64::from(params.elementSize);
     valid(matches!(size, 1 | 2 | 4) && params.dst % size == 0)?;
     let Transfer { target, shape, .. } = transfer(&params);
     valid(shape.height <= 1 || (target.pitch >= shape.width && target.pitch % size == 0))?;
-    space.admit(target.address, target.span(shape))?;
+    driver.space.admit(target.address, target.span(shape))?;
+    valid(!driver.is_kept_from_device(target.address))?;
     Ok(Work::Memset(params))
 }
 
@@ -67,7 +69,7 @@ pub fn plane_async(
         return Ok(());
     }
     let params = CUDA_MEMSET_NODE_PARAMS { dst, pitch, value, elementSize: size, width, height };
-    let work = work(&driver.space, params)?;
+    let work = work(&driver, params)?;
     driver.submit(stream, work).map(drop)
 }
 

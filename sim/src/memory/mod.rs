@@ -124,8 +124,6 @@ pub enum Origin {
     /// `cuMemPoolImportPointer`.
     Imported {
         pool: CUmemoryPool,
-        token: u128,
-        offset: u64,
     },
     Mapped(Rc<vmm::Physical>),
 }

@@ -25,7 +25,7 @@ impl Value {
     }
 }
 
-/// The attribute of an address. An unknown address has the null value of each.
+/// The attribute of an address. An unknown one is the host's, and has no other attribute.
 fn value(driver: &Driver, attribute: CUpointer_attribute, address: CUdeviceptr) -> Status<Value> {
     let found = driver.space.allocation(address).ok();
     let wide = |read: &dyn Fn(&Region) -> u64| found.map_or(0, |(_, region)| read(region));
@@ -42,7 +42,8 @@ fn value(driver: &Driver, attribute: CUpointer_attribute, address: CUdeviceptr) 
         })),
         CU_POINTER_ATTRIBUTE_DEVICE_POINTER => Value::Wide(wide(&|_| address)),
         CU_POINTER_ATTRIBUTE_HOST_POINTER => {
-            Value::Wide(wide(&|region| if region.side == Side::Host { address } else { 0 }))
+            let is_hosts = found.is_none_or(|(_, region)| region.side == Side::Host);
+            Value::Wide(if is_hosts { address } else { 0 })
         }
         CU_POINTER_ATTRIBUTE_SYNC_MEMOPS => Value::Flag(found.is_some_and(|(_, r)| r.sync_memops)),
         CU_POINTER_ATTRIBUTE_BUFFER_ID | CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID => {

@@ -172,6 +172,15 @@ impl Driver {
         });
     }
 
+    /// Whether `address` is in a pool that the device has not been given access to.
+    pub fn is_kept_from_device(&self, address: CUdeviceptr) -> bool {
+        let Some((_, region)) = self.space.around(address) else { return false };
+        let (Origin::Pooled { pool, .. } | Origin::Imported { pool }) = region.origin else {
+            return false;
+        };
+        self.pools.all.find(pool).is_ok_and(|pool| pool.access == Access::None)
+    }
+
     /// What each synchronisation does.
     pub fn release_pool_surplus(&mut self) {
         self.trim_pools(|_, pool| match pool.used.now {
@@ -190,7 +199,8 @@ impl Driver {
         let stream = self.stream(call, handle)?;
         self.break_capture_of(stream, CUDA_ERROR_NOT_SUPPORTED)
             .or_else(|_| call.lacks("capturing an allocation or a free"))?;
-        self.is_capturing(stream).map(|_| stream)
+        self.is_capturing(stream)?;
+        self.check_capture_mode().map(|()| stream)
     }
 }
 
@@ -230,6 +240,7 @@ pub fn free(call: Call, address: CUdeviceptr, stream: CUstream) -> Status {
 
 pub fn create(call: Call, out: Ptr<CUmemoryPool>, props: Ptr<CUmemPoolProps>) -> Status {
     let mut driver = call.lock()?;
+    driver.check_capture_mode()?;
     let props = props.get()?;
     let side =
         side_of(props.location, props.allocType).and_then(|side| out.check().map(|()| side))?;
@@ -242,6 +253,7 @@ pub fn create(call: Call, out: Ptr<CUmemoryPool>, props: Ptr<CUmemPoolProps>) ->
 
 pub fn destroy(call: Call, handle: CUmemoryPool) -> Status {
     let mut driver = call.lock()?;
+    driver.check_capture_mode()?;
     valid(!driver.pools.defaults.values().any(|&default| default == handle))?;
     driver.pools.live(handle)?.destroyed = true;
     driver.pools.chosen.retain(|_, &mut chosen| chosen != handle);
@@ -251,6 +263,7 @@ pub fn destroy(call: Call, handle: CUmemoryPool) -> Status {
 
 pub fn trim(call: Call, handle: CUmemoryPool, keep: usize) -> Status {
     let mut driver = call.lock()?;
+    driver.check_capture_mode()?;
     driver.pools.live(handle)?;
     driver.trim_pools(|other, _| if other == handle { keep as u64 } else { u64::MAX });
     Ok(())

@@ -86,11 +86,11 @@ pub fn export_pointer(
 ) -> Status {
     let mut driver = call.lock()?;
     let region = driver.space.live(address)?;
-    let (pool, offset) = match &region.origin {
-        Origin::Pooled { extent: Some(extent), .. } => (extent.file.token, extent.offset),
-        &Origin::Imported { token, offset, .. } => (token, offset),
-        _ => return Err(CUDA_ERROR_INVALID_VALUE),
+    // An imported pointer can't be exported again: a relay passes on the bytes that it was given.
+    let Origin::Pooled { extent: Some(extent), .. } = &region.origin else {
+        return Err(CUDA_ERROR_INVALID_VALUE);
     };
+    let (pool, offset) = (extent.file.token, extent.offset);
     out.cast().put(Exported { pool, offset, size: region.size, unused: [0; 32] })
 }
 
@@ -106,7 +106,7 @@ pub fn import_pointer(
     let file = pool.file.as_ref().ok_or(CUDA_ERROR_INVALID_VALUE)?;
     valid(pool.imported && file.token == data.pool && !out.is_null())?;
     let pages = Pages::shared(file, data.offset, data.size)?;
-    let origin = Origin::Imported { pool: handle, token: data.pool, offset: data.offset };
+    let origin = Origin::Imported { pool: handle };
     let region = Region::new(origin, pool.side, null_mut(), data.size);
     out.put(driver.space.add(pages, region))
 }

@@ -46,8 +46,10 @@ cases! {
             let nodes = if graph.is_null() { 0 } else { node_count(graph) };
             same!((codes.0, codes.1, nodes), wanted, "{name}: (code, the end's code, nodes)");
         };
-        check("id", &|on| cu!(cuStreamGetId(on, _)), (0, 0, 0));
-        check("flags", &|on| cu!(cuStreamGetFlags(on, _)), (0, 0, 0));
+        check("id", &|on| cu!(cuStreamGetId(on, _)), (900, 901, 0));
+        check("flags", &|on| cu!(cuStreamGetFlags(on, _)), (900, 901, 0));
+        check("priority", &|on| cu!(cuStreamGetPriority(on, _)), (0, 0, 0));
+        check("device", &|on| cu!(cuStreamGetDevice(on, _)), (900, 901, 0));
         check("context", &|on| cu!(cuStreamGetCtx(on, _)), (0, 0, 0));
         check("query", &|on| cu!(cuStreamQuery(on)), (900, 901, 0));
         check("begin", &|on| cu!(cuStreamBeginCapture_v2(on, 0)), (401, 0, 0));
@@ -82,9 +84,11 @@ cases! {
         let (blocking, word) = (get!(cuStreamCreate(_, CU_STREAM_DEFAULT)), gpu.word());
         answers!(cuStreamBeginCapture_v2(LEGACY, CU_STREAM_CAPTURE_MODE_RELAXED) => 900);
         ok!(cuStreamBeginCapture_v2(blocking, CU_STREAM_CAPTURE_MODE_RELAXED));
-        answers!(cuStreamIsCapturing(LEGACY, _) => 906, cuStreamGetId(LEGACY, _) => 0);
+        answers!(cuStreamIsCapturing(LEGACY, _) => 906);
         same!(capture_status(blocking), CU_STREAM_CAPTURE_STATUS_ACTIVE);
         answers!(cuMemsetD32Async(word.device(), 1, 1, LEGACY) => 906, cuStreamEndCapture(blocking, _) => 901);
+        ok!(cuStreamBeginCapture_v2(blocking, CU_STREAM_CAPTURE_MODE_RELAXED));
+        answers!(cuStreamGetId(LEGACY, _) => 906, cuStreamEndCapture(blocking, _) => 901);
     }
 
     fn modes_say_which_threads_may_make_unsafe_calls() {

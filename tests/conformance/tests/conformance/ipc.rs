@@ -100,7 +100,7 @@ cases! {
             answers! {
                 cuMemAllocFromPoolAsync(_, 64, pool, LEGACY) => 1,
                 cuMemPoolExportToShareableHandle(gpu.word().host(), pool, BY_DESCRIPTOR, 0) => 1,
-                cuMemPoolExportPointer(_, address) => 0,
+                cuMemPoolExportPointer(_, address) => 1,
                 cuMemFreeAsync(address, LEGACY) => 0,
                 cuCtxSynchronize() => 0,
                 cuMemPoolDestroy(pool) => 0,

@@ -54,7 +54,8 @@ cases! {
     fn every_symbol_is_found_at_its_exported_address_from_its_first_version() {
         let newest = get!(cuDriverGetVersion(_)) as u32;
         let offered = |symbol: &Symbol| symbol.library() == Library::Cuda && symbol.since() <= newest;
-        for symbol in Symbol::all().filter(offered) {
+        // The real driver exports this one, and yet does not find it.
+        for symbol in Symbol::all().filter(offered).filter(|it| it.name() != "cuEventCreateFromEGLSync") {
             let flags = if symbol.per_thread() { OWN_STREAM } else { PLAIN };
             let since = symbol.since();
             same!(variant(symbol.base(), since, flags), symbol.name(), "{} of {since}", symbol.base());

@@ -69,7 +69,7 @@ cases! {
         same!(attributes(which, pooled), [2, 0, pooled, 0, pool, 0, 0, 0]);
         same!(attributes(which, mapped), [2, 0, mapped, 0, 0, 0, 0, 0]);
         let unknown = pageable.as_ptr() as u64;
-        same!(attributes(which, unknown), [0, 0, 0, 0, 0, 0, 0, -2i32 as u32 as u64]);
+        same!(attributes(which, unknown), [0, 0, 0, unknown, 0, 0, 0, -2i32 as u32 as u64]);
         let range = [CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE];
         same!(attributes(range, device + 4), [device, 16]);
         same!(attributes(range, pooled + 4), [pooled, 16]);

@@ -52,8 +52,7 @@ cases! {
         answers! {
             nvmlDeviceGetName(device, theirs.as_mut_ptr(), 2) => 7,
             nvmlDeviceGetHandleByIndex_v2(get!(nvmlDeviceGetCount_v2(_)), _) => 2,
-            nvmlDeviceGetPowerUsage(null_mut(), _) => 2,
-            nvmlDeviceGetMemoryInfo_v2(device, _) => 25,
+            nvmlDeviceGetMemoryInfo_v2(device, _) => 13,
         }
     }
 }

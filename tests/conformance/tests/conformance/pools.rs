@@ -86,8 +86,12 @@ cases! {
         let location = CUmemLocation { type_: CU_MEM_LOCATION_TYPE_HOST_NUMA, ..zeroed() };
         let pool = get!(cuMemPoolCreate(_, &CUmemPoolProps { location, ..pool_properties(0) }));
         same!(get!(cuMemPoolGetAccess(_, pool, &mut on_device())), CU_MEM_ACCESS_FLAGS_PROT_NONE);
-        ok!(cuMemPoolSetAccess(pool, &read_write(), 1));
         let block = get!(cuMemAllocFromPoolAsync(_, 64, pool, stream));
+        answers! {
+            cuMemsetD8Async(block, 1, 4, stream) => 1,
+            cuMemPoolSetAccess(pool, &read_write(), 1) => 0,
+            cuMemsetD8Async(block, 1, 4, stream) => 0,
+        }
         gpu.launch(kernels::FILL, stream, &[block, 3, 1]);
         ok!(cuStreamSynchronize(stream));
         // SAFETY: the block is host memory, and the device is done with it.

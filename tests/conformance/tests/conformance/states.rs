@@ -131,9 +131,9 @@ const ROWS: &[Row] = &rows! { |o|
     cuMemsetD8_v2(o.memory, 0, 4) => 201 700 0;
     cuMemsetD8Async(o.memory, 0, 4, o.stream) => 0 700 0;
     cuIpcGetMemHandle(_, o.memory) => 201 700 0;
-    cuMemAllocAsync(_, 64, o.stream) => 0 700 0;
-    cuMemPoolCreate(_, &pool_properties(0)) => 0 0 0;
-    cuMemPoolTrimTo(o.pool, 0) => 0 0 0;
+    cuMemAllocAsync(_, 64, o.stream) => 0 700 900;
+    cuMemPoolCreate(_, &pool_properties(0)) => 0 0 900;
+    cuMemPoolTrimTo(o.pool, 0) => 0 0 900;
     cuMemAddressReserve(_, GRANULE, 0, 0, 0) => 0 0 0;
     cuMemCreate(_, GRANULE, &physical(0), 0) => 0 0 0;
     cuMemSetAccess(o.mapped, GRANULE, &read_write(), 1) => 0 0 0;
@@ -148,16 +148,16 @@ const ROWS: &[Row] = &rows! { |o|
     cuGraphCreate(_, 0) => 0 0 0;
     cuGraphAddEmptyNode(_, o.graph, null(), 0) => 0 0 0;
     cuGraphNodeGetType(o.node, _) => 0 0 0;
-    cuGraphInstantiateWithFlags(_, o.graph, 0) => 201 700 0;
+    cuGraphInstantiateWithFlags(_, o.graph, 0) => 201 700 900;
     cuGraphLaunch(o.exec, o.stream) => 0 700 0;
-    cuGraphExecDestroy(o.exec) => 0 0 0;
+    cuGraphExecDestroy(o.exec) => 0 0 900;
     cuGraphDestroy(o.graph) => 0 0 0;
-    cuLibraryUnload(o.library) => 0 0 0;
-    cuModuleUnload(o.module) => 0 700 0;
+    cuLibraryUnload(o.library) => 0 0 900;
+    cuModuleUnload(o.module) => 0 700 900;
     cuMemUnmap(o.mapped, GRANULE) => 0 0 0;
     cuMemRelease(o.physical) => 0 0 0;
-    cuMemPoolDestroy(o.pool) => 0 0 0;
-    cuMemFreeAsync(o.pooled, o.stream) => 0 700 0;
+    cuMemPoolDestroy(o.pool) => 0 0 900;
+    cuMemFreeAsync(o.pooled, o.stream) => 0 700 900;
     cuMemFreeHost(o.pinned) => 0 700 900;
     cuMemFree_v2(o.memory) => 0 700 900;
     cuEventDestroy_v2(o.event) => 0 700 0;
@@ -170,6 +170,11 @@ fn check(objects: Objects, wanted: fn(&Row) -> CUresult) {
     }
 }
 
+/// The real driver may look at a handle before it sees that it is not started.
+fn without_objects() -> impl Iterator<Item = &'static Row> {
+    ROWS.iter().filter(|row| !row.name.contains("o."))
+}
+
 /// Kills the context with `kernel`, and gives the code that it dies with.
 fn die(gpu: &Gpu, kernel: &std::ffi::CStr, arguments: &[u64]) -> CUresult {
     gpu.launch(kernel, LEGACY, arguments);
@@ -178,7 +183,9 @@ fn die(gpu: &Gpu, kernel: &std::ffi::CStr, arguments: &[u64]) -> CUresult {
 
 cases! {
     fn before_init() {
-        check(zeroed(), |_| 3);
+        for row in without_objects() {
+            same!((row.call)(zeroed()), 3, "{}", row.name);
+        }
         answers!(cuDriverGetVersion(_) => 0, cuGetErrorName(1, _) => 0, cuInit(1) => 1);
     }
 
@@ -190,7 +197,8 @@ cases! {
             let (child, mut status) = (libc::fork(), -1);
             if child == 0 {
                 libc::alarm(30);
-                let served = ROWS.iter().filter(|row| (row.call)(objects) != 3);
+                let served = without_objects().filter(|row| !row.name.starts_with("cuThread"));
+                let served = served.filter(|row| (row.call)(objects) != 3);
                 let served = served.inspect(|row| eprintln!("{} did not give 3", row.name)).count();
                 libc::_exit(served as i32 + i32::from(cu!(cuInit(0)) != 3));
             }

@@ -115,8 +115,9 @@ cases! {
         same!(word.get(), 1);
     }
 
+    /// A GPU has eight hardware queues. With more busy streams, some share the gate's and are held.
     fn a_gate_holds_only_its_own_stream() {
-        let (gpu, gated, others) = (Gpu::open(), stream(), [(); 40].map(|()| stream()));
+        let (gpu, gated, others) = (Gpu::open(), stream(), [(); 6].map(|()| stream()));
         let (gate, behind, words) = (gpu.word(), gpu.word(), others.map(|_| gpu.word()));
         ok!(cuStreamWaitValue32_v2(gated, gate.device(), 1, CU_STREAM_WAIT_VALUE_GEQ));
         gpu.store(gated, behind, 1);
@@ -125,6 +126,19 @@ cases! {
         same!((behind.get(), cu!(cuStreamQuery(gated))), (0, 600));
         gate.set(1);
         same!(eventually(|| behind.get() == 1), true);
+    }
+
+    fn a_gate_holds_none_of_forty_streams_that_take_turns() {
+        let (gpu, gated, others) = (Gpu::open(), stream(), [(); 40].map(|()| stream()));
+        let gate = gpu.word();
+        ok!(cuStreamWaitValue32_v2(gated, gate.device(), 1, CU_STREAM_WAIT_VALUE_GEQ));
+        let is_held = |&stream: &CUstream| {
+            gpu.store(stream, gpu.word(), 1);
+            !eventually(|| cu!(cuStreamQuery(stream)) == 0)
+        };
+        same!(others.iter().position(is_held), None);
+        answers!(cuStreamQuery(gated) => 600);
+        gate.set(1);
     }
 
     fn a_gate_opens_on_its_own_comparison() {

@@ -121,6 +121,6 @@ cases! {
         answers!(cuGraphExecUpdate_v2(exec, graph, &mut info) => 910);
         same!(info.result, CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED);
         answers!(cuGraphExecUpdate(exec, graph, _, &mut info.result) => 910);
-        same!([info.result, stored(exec, word)], [2, 1]);
+        same!([info.result, stored(exec, word)], [CU_GRAPH_EXEC_UPDATE_ERROR_NOT_SUPPORTED, 1]);
     }
 }
