@@ -128,7 +128,8 @@ fn without_backtraces(stderr: &str) -> String {
     let mut inside = false;
     let is_kept = |line: &&str| {
         inside = line.eq_ignore_ascii_case("stack backtrace:\n") || inside && line.starts_with(' ');
-        !inside && !(line.starts_with("note: ") && line.contains("RUST_BACKTRACE"))
+        let is_hint = line.starts_with("note: ") && line.contains("RUST_BACKTRACE");
+        !inside && !is_hint
     };
     stderr.split_inclusive('\n').filter(is_kept).collect()
 }
