@@ -84,6 +84,13 @@ proptest! {
     }
 
     #[test]
+    fn a_trace_with_results_is_refused(report in report()) {
+        let kind = format!("\"{}\"", report.kind);
+        let text = written(json::write, &report).replacen(&kind, "\"trace\"", 1);
+        prop_assert_eq!(read(text.into()).is_ok(), report.results.is_empty());
+    }
+
+    #[test]
     fn a_damaged_report_is_read_or_refused_by_name(report in report(), at: Index, byte: u8) {
         let mut bytes = written(json::write, &report).into_bytes();
         *at.get_mut(&mut bytes) = byte;

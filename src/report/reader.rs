@@ -36,6 +36,13 @@ pub fn parse(text: &Text) -> Result<Report> {
         ));
     }
     let mut report = parsed?;
+    if report.kind == Kind::Trace && !report.results.is_empty() {
+        // No format would show them, whatever their verdicts.
+        return Err(Error::usage(format_args!(
+            "{} has results, but its kind is `trace`",
+            text.name
+        )));
+    }
     // `kind` is optional, and only a trace has calls.
     if report.results.is_empty() && !report.calls.is_empty() {
         report.kind = Kind::Trace;
