@@ -106,15 +106,22 @@ pub fn name(pid: Pid) -> String {
     String::from_utf8_lossy(&bytes).trim_end_matches('\n').into()
 }
 
-/// Kills a command that this process inherited from a dead keeper, with its descendants.
-pub fn kill_orphan(pid: u32) {
-    let Some(orphan) = Descendant::read(pid).filter(|one| one.parent == std::process::id()) else {
-        return;
-    };
-    of(pid).iter().chain([&orphan]).for_each(|one| one.send(&[Signal::KILL]));
-    if let Some(pid) = Pid::from_raw(pid as i32) {
-        let _ = system::waitpid(Some(pid), WaitOptions::empty());
+/// Kills and collects those children of this process that `is_orphan` picks, with their descendants.
+/// Says whether it found any.
+pub fn kill_orphans(is_orphan: impl Fn(u32) -> bool) -> bool {
+    let own = std::process::id();
+    let mut doomed: Vec<Descendant> = Vec::new();
+    for one in of(own) {
+        let inherits = doomed.iter().any(|parent| parent.pid == one.parent);
+        if inherits || one.parent == own && is_orphan(one.pid) {
+            doomed.push(one);
+        }
     }
+    doomed.iter().for_each(|one| one.send(&[Signal::KILL]));
+    for pid in doomed.iter().filter_map(|one| Pid::from_raw(one.pid as i32)) {
+        let _ = system::waitpid(Some(pid), WaitOptions::NOHANG);
+    }
+    !doomed.is_empty()
 }
 
 #[cfg(test)]

@@ -32,9 +32,9 @@ const LINGER_RENEWALS: u32 = 4;
 /// The time between TERM and KILL.
 const TERM_GRACE: Duration = Duration::from_secs(2);
 /// How long to try KILL. A process that holds much GPU memory takes seconds to die.
-const KILL_PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const KILL_PATIENCE: Duration = Duration::from_secs(60);
 /// The time between rounds of KILL, which catch what was forked during the last round.
-const KILL_ROUND: Duration = Duration::from_millis(50);
+pub(super) const KILL_ROUND: Duration = Duration::from_millis(50);
 
 /// What the runner asks of a keeper.
 #[derive(Debug, Parser)]

@@ -16,7 +16,7 @@ use rustix::io::FdFlags;
 
 use super::capture::{self, Capture};
 use super::keeper::{self, Errand, Notice};
-use super::{Ending, Input, Process, read_notice};
+use super::{Ending, Input, Process, orphans, read_notice};
 use crate::error::{Cause, Context, Error, Result};
 use crate::interrupt;
 
@@ -144,7 +144,6 @@ impl Launch {
     }
 
     fn start_keeper(mut self) -> io::Result<Process> {
-        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         let (control, far_end) = UnixStream::pair()?;
         let shares_terminal =
             self.streams == Streams::Inherited || matches!(self.input, Input::Inherited);
@@ -178,11 +177,12 @@ impl Launch {
         hand_over(&mut keeper, far_end.into());
 
         let started = Instant::now();
-        let mut keeper =
-            keeper.spawn().map_err(|error| match Path::new("/proc/self").exists() {
+        let mut keeper = orphans::spawn_keeper(&mut keeper).map_err(|error| {
+            match Path::new("/proc/self").exists() {
                 true => error,
                 false => io::Error::other("cufault needs /proc, which is not mounted"),
-            })?;
+            }
+        })?;
         let shown = self.streams == Streams::Shown;
         let capture = Capture::start(&mut keeper, shown, self.output_limit, self.sought)?;
         let control = BufReader::new(control);

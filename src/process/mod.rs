@@ -6,6 +6,7 @@ mod descendants;
 mod input;
 pub mod keeper;
 mod launch;
+mod orphans;
 
 use std::fmt;
 use std::io::{self, BufRead, BufReader};
@@ -200,6 +201,10 @@ impl Process {
         let _ = self.control.get_ref().shutdown(Shutdown::Write);
     }
 
+    fn collect_keeper(&mut self) {
+        orphans::collect_keeper(&mut self.keeper, self.exit.is_none().then_some(self.pid));
+    }
+
     fn collect(mut self) -> Result<Ending> {
         let left = loop {
             if let Some(left) = self.hear()? {
@@ -233,10 +238,7 @@ impl Process {
             }
             Some(Notice::Cleared { left }) => Ok(Some(left)),
             _ => {
-                // The runner is a subreaper too, so the command is now its own unreaped child.
-                if self.exit.is_none() && self.keeper.wait().is_ok() {
-                    descendants::kill_orphan(self.pid);
-                }
+                self.collect_keeper();
                 interrupt::check()?;
                 Err(Error::unjudged("the process that supervised the command was killed"))
             }
@@ -253,7 +255,7 @@ impl Drop for Process {
             let _ = readable([Some(self.control.get_ref().as_fd())], Some(until));
         }
         self.hang_up();
-        let _ = self.keeper.wait();
+        self.collect_keeper();
     }
 }
 

@@ -96,12 +96,29 @@ fn a_judged_test_that_signals_its_own_group_spares_cufault() {
     sandbox.cufault(line).run().exits(0).says("killed by SIGTERM");
 }
 
+const JUDGED: &str = "run --driver sim -f @sync:fail=1 --expect fail -- sh -c";
+
 #[test]
 fn a_test_that_kills_its_supervisor_is_ended_and_gets_no_verdict() {
+    for end in ["exec sleep 600", "exit"] {
+        let sandbox = Sandbox::new();
+        let script = format!("{STRAY}; echo $$ >own; kill -KILL $PPID; {end}");
+        sandbox.cufault(JUDGED).arg(script).run().exits(3).says("was killed");
+        assert_eq!(["stray", "own"].map(|file| is_alive(sandbox.pid_in(file))), [false; 2]);
+    }
+}
+
+#[test]
+fn a_stranger_survives_the_clean_up_after_a_killed_supervisor() {
     let sandbox = Sandbox::new();
-    let script = format!("{STRAY}; echo $$ >own; kill -KILL $PPID; exec sleep 600");
-    let line = "run --driver sim -f @sync:fail=1 --expect fail -- sh -c";
-    sandbox.cufault(line).arg(script).run().exits(3).says("was killed");
-    let pids = ["stray", "own"].map(|file| sandbox.pid_in(file));
-    eventually("the tree is gone", || (pids.map(is_alive) == [false; 2]).then_some(()));
+    // A keeper that catches SIGHUP and sleeps has told the runner the command's id.
+    let script = "status=/proc/$PPID/status
+until grep -q 'SigCgt.*[13579bdf]$' $status && grep -q 'State:.S' $status; do sleep 0.01; done
+echo $$ >own; kill -KILL $PPID; exec sleep 600";
+    sandbox.write("script", script);
+    let line = format!("sleep 600 & echo $! >bystander; exec cufault {JUDGED} '. ./script'");
+    sandbox.shell(&line).run().exits(3).says("was killed");
+    let [own, bystander] = ["own", "bystander"].map(|file| sandbox.pid_in(file));
+    assert_eq!([own, bystander].map(is_alive), [false, true]);
+    rustix::process::kill_process(Pid::from_raw(bystander as i32).unwrap(), Signal::KILL).unwrap();
 }
