@@ -17,6 +17,9 @@ use crate::state::{Armed, Thread};
 /// A call's integer parameters: those in registers, then those on the stack.
 pub type Words = [u64; REGISTER_WORDS + STACK_WORDS];
 
+/// The one call whose result is a pointer, and not a code.
+pub const RETURNS_TEXT: Symbol = Symbol::named("nvmlErrorString");
+
 pub struct Call<'a> {
     pub symbol: Symbol,
     pub thread: &'a Thread,
@@ -115,7 +118,6 @@ impl<'a> Call<'a> {
         let result = with!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
         #[cfg(target_arch = "aarch64")]
         let result = with!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17);
-        const RETURNS_TEXT: Symbol = Symbol::named("nvmlErrorString");
         if self.symbol == RETURNS_TEXT { result } else { u64::from(result as u32) }
     }
 

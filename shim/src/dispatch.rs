@@ -12,9 +12,9 @@ use cufault_injector::{
 };
 
 use crate::act::{self, Match};
-use crate::call::Call;
+use crate::call::{Call, RETURNS_TEXT};
 use crate::door::{Entrance, Next, Saved};
-use crate::state::{Armed, ArmedRule, Thread, hooks};
+use crate::state::{Armed, Thread, hooks};
 use crate::watch;
 
 const NVML_ERROR_FUNCTION_NOT_FOUND: u32 = 13;
@@ -41,13 +41,15 @@ impl Route {
                 || armed.orders.memory_limit.is_some() && bears_on_free_memory(symbol)
                 || act::any_dead_context() && symbol.needs_context()
         };
-        let numbers = |armed: &ArmedRule| {
-            matches!(armed.rule.fault.filters.stream, Some(StreamFilter::Created(_)))
-        };
+        // A number means the same in every phase, and to the explanation that gave it.
+        let in_force = armed.rules.iter().map(|armed| &armed.rule.fault);
+        let numbers = armed.orders.watch.explain
+            || (armed.orders.faults.iter().chain(in_force))
+                .any(|fault| matches!(fault.filters.stream, Some(StreamFilter::Created(_))));
         Self {
             counted: hooked && armed.orders.watch.counts,
             named: armed.rules.iter().any(|rule| rule.acts_on(symbol)),
-            numbered: uses_its_stream(symbol.meaning().role) && armed.rules.iter().any(numbers),
+            numbered: uses_its_stream(symbol.meaning().role) && numbers,
             attended: hooked && attended(),
         }
     }
@@ -70,7 +72,7 @@ impl Shortcut {
         let armed = call.armed();
         let mut rules = armed.rules.iter().filter(|rule| rule.acts_on(call.symbol));
         match (route.counted, rules.next(), rules.next()) {
-            _ if route.attended => Self::None,
+            _ if route.attended || route.numbered => Self::None,
             (false, None, _) => Self::Pass,
             (true, None, _) => watch::counter(call).map_or(Self::None, Self::Count),
             (false, Some(only), None) if only.is_for(call.thread) => {
@@ -144,8 +146,9 @@ extern "C" fn consider(saved: &Saved, entrance: Entrance) -> Next {
 /// shim's export alone.
 #[cold]
 fn absent(symbol: Symbol) -> Next {
-    Next::answer(u64::from(match symbol.library() {
-        Library::Cuda => CUDA_ERROR_NOT_FOUND,
-        Library::Nvml => NVML_ERROR_FUNCTION_NOT_FOUND,
-    }))
+    Next::answer(match symbol.library() {
+        _ if symbol == RETURNS_TEXT => c"NVML is not loaded".as_ptr() as u64,
+        Library::Cuda => CUDA_ERROR_NOT_FOUND.into(),
+        Library::Nvml => NVML_ERROR_FUNCTION_NOT_FOUND.into(),
+    })
 }

@@ -165,3 +165,10 @@ fn a_probe_finds_no_driver_that_is_not_there() {
         assert_eq!(probe.run().exits(0).stdout, bare.stdout, "with CUFAULT={faults}");
     }
 }
+
+#[test]
+fn a_weak_reference_to_an_absent_nvml_gets_an_error_that_can_be_printed() {
+    let sandbox = Sandbox::new();
+    sandbox.command("cc").args(["-fPIC", "-pie"]).arg(fixture("weak_nvml.c")).run().exits(0);
+    sandbox.cufault("run --driver sim -- ./a.out").run().exits(0).prints("NVML is not loaded");
+}

@@ -106,3 +106,15 @@ fn each_filter_picks_its_calls() {
         assert_eq!(printed.trim(), results, "{fault} on {steps}");
     }
 }
+
+#[test]
+fn streams_are_numbered_by_their_first_use_in_any_phase() {
+    let sandbox = Sandbox::with(&["stream_order"]);
+    for (number, results) in [(1, "0 0 1"), (2, "0 1 0"), (3, "1 0 0")] {
+        let fault = format!("@sync:fail=1,phase=call,stream={number}");
+        for command in ["./stream_order", "./stream_order in-setup"] {
+            let line = format!("run --driver sim -f {fault} -- {command}");
+            sandbox.cufault(&line).run().prints(results);
+        }
+    }
+}
