@@ -84,6 +84,15 @@ fn a_skipped_wait_for_nothing_is_inert() {
 }
 
 #[test]
+fn a_skipped_wait_is_inert_only_after_a_wait_for_all_its_work() {
+    let sandbox = Sandbox::with(&["half_waits"]);
+    judge(&sandbox, &format!("{SKIP} --expect fail -- ./half_waits copy"), "inert", 1);
+    for way in ["empty-copy", "graph-event", "graph-event-relayed", "thread-end"] {
+        judge(&sandbox, &format!("{SKIP} --expect fail -- ./half_waits {way}"), "missed", 1);
+    }
+}
+
+#[test]
 fn a_crash_is_a_catch_and_is_marked() {
     let sandbox = Sandbox::with(&["steps"]);
     judge(&sandbox, "-f @sync:kill --expect fail -- ./steps sync", "caught", 0).says("SIGKILL");

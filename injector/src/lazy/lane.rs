@@ -54,6 +54,15 @@ pub struct Point {
     pub(super) gate: u32,
     /// The ledger's clock at the last work before it.
     pub(super) time: u64,
+    /// Whether it lies somewhere inside that work, so that reaching it does not prove the work done.
+    pub(super) inside: bool,
+}
+
+impl Point {
+    /// Some place inside the last work before this one, as that of a graph's event node.
+    pub fn inside(self) -> Self {
+        Self { inside: true, ..self }
+    }
 }
 
 /// The work behind one gate.
@@ -112,6 +121,7 @@ impl Lane {
             lane: self.stream.key,
             gate: self.track.map_or(0, Track::issued),
             time: self.worked,
+            inside: false,
         }
     }
 

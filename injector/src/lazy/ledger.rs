@@ -397,6 +397,14 @@ impl Ledger {
         Some((lane.track?, batch.last as u32)).filter(|_| batch.marked)
     }
 
+    /// Notes that a thread has ended, and with it the per-thread stream `id` of each context.
+    pub fn end_thread(&mut self, id: u64) {
+        for context in self.contexts() {
+            // Such a stream has its marks already.
+            self.stream(LaneKey { context, id }).map(|stream| self.destroy_stream(stream));
+        }
+    }
+
     /// Forgets a context that is gone, with its streams and tracks.
     pub fn end_context(&mut self, context: u64) {
         self.lanes.retain(|key, _| key.context != context);

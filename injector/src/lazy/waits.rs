@@ -110,7 +110,9 @@ impl Ledger {
             Target::Everything => Vec::new(),
         };
         while let Some(point) = complete.pop() {
-            let Some(lane) = self.lanes.get_mut(&point.lane) else { continue };
+            let Some(lane) = self.lanes.get_mut(&point.lane).filter(|_| !point.inside) else {
+                continue;
+            };
             lane.waited = lane.waited.max(point.time);
             let passed = lane.upstream.iter().take_while(|(time, _)| *time <= point.time).count();
             complete.extend(lane.upstream.drain(..passed).map(|(_, point)| point));

@@ -76,6 +76,8 @@ fn effect(call: &Call, to: Memory, from: Memory) -> Effect {
     use Memory::*;
     match (to, from) {
         (Device, Device) => Effect::Queued(1),
+        // The driver may return at once, so its return proves nothing.
+        _ if call.size() == Some(0) && (to == Pageable || !is_async(call)) => Effect::WaitsToStart,
         (Pageable, _) => Effect::Waits,
         (Shared, Device) if !is_async(call) => Effect::Waits,
         _ if !is_async(call) => Effect::WaitsToStart,

@@ -159,7 +159,7 @@ impl Device {
         let Some(exec) = self.execs.get_mut(&exec) else { return false };
         exec.last_launch = end;
         exec.ties.values().flatten().fold(false, |shared, tie| match *tie {
-            Tie::Records(event) => self.ledger.record(event, end) || shared,
+            Tie::Records(event) => self.ledger.record(event, end.map(Point::inside)) || shared,
             Tie::Signals => true,
             _ => shared,
         })

@@ -20,6 +20,7 @@ use cufault_api::{Library, Lifetime, Resource, Role, Symbol};
 use cufault_injector::lazy::{Ledger, Target};
 pub use functions::load;
 pub use graphs::refresh_node;
+pub use streams::end_thread;
 pub use wait::{settle, wait_for_context, wait_for_event, wait_for_stream};
 
 use crate::call::Call;

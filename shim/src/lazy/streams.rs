@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use cufault_api::cuda::CU_STREAM_NON_BLOCKING;
 use cufault_injector::lazy::{Kind, LaneKey, Stream};
 
-use super::device;
+use super::{DEVICE, device};
 use crate::call::Call;
 use crate::driver::{self, LEGACY, PER_THREAD, cu, get};
+use crate::state::hooks;
 use crate::{books, gates};
 
 /// At about 30 streams the driver makes more, and waits for the context to do so.
@@ -41,8 +42,19 @@ pub fn of(call: &Call) -> Option<Stream> {
     };
     match handle {
         LEGACY => default(0, Kind::Legacy),
-        PER_THREAD => default(FIRST_PER_THREAD_ID | call.thread.serial as u64, Kind::PerThread),
+        PER_THREAD => default(per_thread_id(call.thread.serial), Kind::PerThread),
         _ => created(call, handle),
+    }
+}
+
+fn per_thread_id(thread: usize) -> u64 {
+    FIRST_PER_THREAD_ID | thread as u64
+}
+
+/// Forgets the default streams of a thread that is ending.
+pub fn end_thread(thread: usize) {
+    if hooks::follow_work() {
+        DEVICE.lock().ledger.end_thread(per_thread_id(thread));
     }
 }
 

@@ -30,6 +30,7 @@ pub struct Thread {
     /// The kernel's id for it.
     pub id: Cell<u32>,
     inside: Cell<bool>,
+    ending: Cell<bool>,
     generation: &'static AtomicU64,
     seen: Cell<u64>,
     armed: RefCell<Arc<Armed>>,
@@ -76,6 +77,7 @@ impl Thread {
             serial: SERIALS.fetch_add(1, Relaxed),
             id: 0.into(),
             inside: false.into(),
+            ending: false.into(),
             generation: start::journal().map_or(&NO_JOURNAL, |journal| journal.generation()),
             seen: u64::MAX.into(),
             armed: RefCell::default(),
@@ -128,9 +130,17 @@ impl Thread {
 /// A key's destructor runs after those of C++ and Rust thread-locals, and never at `exit`.
 fn free_at_thread_end(thread: *const Thread) {
     unsafe extern "C" fn free(thread: *mut c_void) {
+        let thread = thread.cast::<Thread>();
+        // Other keys' destructors may yet call the driver as this thread, so wait for one round.
+        // SAFETY: this is the leaked box.
+        if !unsafe { &*thread }.ending.replace(true) {
+            return free_at_thread_end(thread);
+        }
+        // SAFETY: as above, and its thread is in no hook.
+        let thread = unsafe { Box::from_raw(thread) };
+        thread.inside.set(true);
+        crate::lazy::end_thread(thread.serial);
         current::with(|cell| cell.set(null()));
-        // SAFETY: this is the leaked box, and its thread is in no hook.
-        drop(unsafe { Box::from_raw(thread.cast::<Thread>()) });
     }
     static KEY: OnceBox<Option<libc::pthread_key_t>> = OnceBox::new();
     let key = KEY.get_or_init(|| {
