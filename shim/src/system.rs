@@ -1,9 +1,9 @@
 //! The little that the shim asks of the operating system.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_void};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -94,16 +94,32 @@ pub fn sleep(duration: Duration) {
 }
 
 /// Starts a thread that takes none of the program's signals.
-pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is written before it is read.
+///
+/// One of Rust's own would need the loader's lock to start, which a library's constructor holds
+/// while it calls the driver.
+pub fn spawn<F: FnOnce() + Send + 'static>(name: &'static CStr, work: F) -> std::io::Result<()> {
+    extern "C" fn run<F: FnOnce()>(task: *mut c_void) -> *mut c_void {
+        // SAFETY: `spawn` made this box, and has given it up.
+        let (name, work) = *unsafe { Box::from_raw(task.cast::<(&CStr, F)>()) };
+        let _ = rustix::thread::set_name(name);
+        work();
+        null_mut()
+    }
+    let task = Box::into_raw(Box::new((name, work)));
+    let (mut all, mut before, mut thread) = (MaybeUninit::uninit(), MaybeUninit::uninit(), 0);
+    // SAFETY: each set is written before it is read, and the box has one owner either way.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let started = std::thread::Builder::new().name(name.into()).spawn(work);
+        let error = libc::pthread_create(&mut thread, null(), run::<F>, task.cast());
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
-        started.map(drop)
+        if error != 0 {
+            drop(Box::from_raw(task));
+            return Err(std::io::Error::from_raw_os_error(error));
+        }
+        libc::pthread_detach(thread);
     }
+    Ok(())
 }
 
 /// Dies of `signal`, whatever handler or mask the program has set.

@@ -46,3 +46,27 @@ fn a_context_is_destroyed_or_reset_with_work_held() {
 fn streams_are_waited_for_newest_first() {
     assert_eq!(expired_gates("streams", "60s"), 0);
 }
+
+#[test]
+fn gates_close_and_expire_while_a_constructor_holds_the_loaders_lock() {
+    let sandbox = Sandbox::new();
+    let library = sandbox.compile("works_while_loading", &["-DLIBRARY", "-shared", "-fPIC"]);
+    std::fs::rename(library, sandbox.path("library.so")).unwrap();
+    sandbox.compile("works_while_loading", &["-rdynamic"]);
+    for way in ["alone", "rival"] {
+        let line = "run --driver sim --lazy=20ms --json run.json -- ./works_while_loading";
+        sandbox.cufault(line).arg(way).run().exits(0).prints("finished");
+        assert_ne!(sandbox.column("run.json", "expired"), ["0"]);
+    }
+}
+
+#[test]
+fn a_thread_that_ends_leaves_no_record_of_its_default_stream() {
+    let sandbox = Sandbox::with(&["short_threads"]);
+    let bytes_for_each = |options: &str| -> i64 {
+        let line = format!("run --driver sim {options} -- ./short_threads");
+        sandbox.cufault(&line).run().exits(0).stdout.trim().parse().unwrap()
+    };
+    let added = bytes_for_each("--lazy") - bytes_for_each("");
+    assert!(added < 100, "{added} bytes for each thread");
+}

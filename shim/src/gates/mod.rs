@@ -21,6 +21,8 @@ use crate::system::PerProcess;
 
 type Words = [AtomicU32; 2];
 
+/// Never locked across a driver call. The first use of each asks the loader, whose lock a library's
+/// constructor may hold while it waits for this one.
 static CONTEXTS: PerProcess<Mutex<BTreeMap<u64, Context>>> = PerProcess::new();
 
 #[derive(Default)]
@@ -52,20 +54,27 @@ fn register_page(context: u64) -> Result<(&'static [Words], u64)> {
 }
 
 impl Context {
-    fn new_track(&mut self, context: u64, is_stall: bool) -> Result<&'static Track> {
-        timer::start().map_err(|_| CUDA_ERROR_OPERATING_SYSTEM)?;
-        if self.unused.0.is_empty() {
-            self.unused = register_page(context)?;
+    fn take_words(&mut self) -> Option<(&'static Words, u64)> {
+        let ((first, rest), address) = (self.unused.0.split_first()?, self.unused.1);
+        self.unused = (rest, address + size_of::<Words>() as u64);
+        Some((first, address))
+    }
+}
+
+fn make_track(context: u64, is_stall: bool) -> Result<&'static Track> {
+    timer::start().map_err(|_| CUDA_ERROR_OPERATING_SYSTEM)?;
+    loop {
+        if let Some((words, address)) = CONTEXTS.lock().entry(context).or_default().take_words() {
+            return Ok(timer::watch(Track::new(words, address), context, is_stall));
         }
-        let (words, address) = self.unused;
-        self.unused = (&words[1..], address + size_of::<Words>() as u64);
-        Ok(timer::watch(Track::new(&words[0], address), context, is_stall))
+        let page = register_page(context)?;
+        CONTEXTS.lock().entry(context).or_default().unused = page;
     }
 }
 
 /// A track for the lazy device.
 pub fn new_track(context: u64) -> Result<&'static Track> {
-    CONTEXTS.lock().entry(context).or_default().new_track(context, false)
+    make_track(context, false)
 }
 
 pub fn forget_context(context: u64) {
@@ -74,14 +83,16 @@ pub fn forget_context(context: u64) {
 
 /// Holds `stream` until `deadline`.
 pub fn stall(stream: u64, context: u64, deadline: u64, symbol: Symbol) -> Result {
-    let gate = {
-        let mut contexts = CONTEXTS.lock();
-        let own = contexts.entry(context).or_default();
-        let track = match own.stalls.iter().find(|track| track.has_room(deadline)) {
-            Some(track) => *track,
-            None => own.new_track(context, true).inspect(|track| own.stalls.push(track))?,
-        };
-        Gate { track, mark: None, number: track.close(deadline, 0, symbol) }
+    let close = |own: &mut Context| {
+        let track = *own.stalls.iter().find(|track| track.has_room(deadline))?;
+        Some(Gate { track, mark: None, number: track.close(deadline, 0, symbol) })
+    };
+    let gate = loop {
+        if let Some(gate) = close(CONTEXTS.lock().entry(context).or_default()) {
+            break gate;
+        }
+        let track = make_track(context, true)?;
+        CONTEXTS.lock().entry(context).or_default().stalls.push(track);
     };
     enqueue(stream, gate, deadline)
 }

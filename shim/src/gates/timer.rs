@@ -28,6 +28,7 @@ static TIMER: PerProcess<Timer> = PerProcess::new();
 #[derive(Default)]
 struct Timer {
     started: AtomicBool,
+    running: AtomicBool,
     exiting: AtomicBool,
     tracks: AtomicPtr<Node>,
     /// When the thread will next look by itself.
@@ -61,7 +62,7 @@ fn nodes() -> impl Iterator<Item = &'static Node> {
     std::iter::successors(follow(&TIMER.get().tracks), move |node| follow(&node.next))
 }
 
-/// Starts the thread, unless it runs. One caller at a time.
+/// Starts the thread, unless it runs. Callers that race each start one, and all but one end at once.
 pub fn start() -> std::io::Result<()> {
     extern "C" fn at_exit() {
         TIMER.get().exiting.store(true, SeqCst);
@@ -69,7 +70,7 @@ pub fn start() -> std::io::Result<()> {
     }
     let timer = TIMER.get();
     if !timer.started.load(SeqCst) {
-        system::spawn("cufault-gates", || timer.run())?;
+        system::spawn(c"cufault-gates", || timer.run())?;
         timer.started.store(true, SeqCst);
         // SAFETY: the handler touches only atomics.
         unsafe { libc::atexit(at_exit) };
@@ -112,6 +113,9 @@ pub fn open_context(context: u64) {
 
 impl Timer {
     fn run(&self) {
+        if self.running.swap(true, SeqCst) {
+            return;
+        }
         loop {
             let bell = self.bell.load(SeqCst);
             // From here until it is set again, every new gate rings the bell.

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use cufault_api::Symbol;
 use cufault_api::cuda::CUDA_ERROR_NOT_READY;
 use cufault_injector::journal::now;
 use cufault_injector::lazy::{Order, Point, Progress, Schedule, Target};
 
 use super::{DEVICE, device, streams};
 use crate::call::Call;
+use crate::door::loader;
 use crate::driver::{self, cu};
 use crate::state::hooks;
 use crate::{books, gates, system, watch};
@@ -102,6 +104,14 @@ fn run(call: &Call, mut schedule: Schedule) {
 
 /// Whether opened work is seen to finish by `until`.
 fn finishes(progress: Progress, until: u64) -> bool {
+    // Found before the lock is taken, for the reason given at `gates::CONTEXTS`.
+    const ASKING: [Symbol; 4] = [
+        Symbol::named("cuStreamQuery"),
+        Symbol::named("cuCtxGetCurrent"),
+        Symbol::named("cuCtxPushCurrent_v2"),
+        Symbol::named("cuCtxPopCurrent_v2"),
+    ];
+    ASKING.into_iter().for_each(|symbol| _ = loader::in_driver(symbol));
     let spin_until = system::deadline(SPIN);
     loop {
         let done = match progress {

@@ -22,7 +22,7 @@ pub fn read() -> (Orders, bool) {
     hooks::add(Hooks::of(&joined.0));
     if config.dynamic {
         hooks::add(Hooks::for_any_fault_on(cufaultinj::reach()));
-        if let Err(error) = system::spawn("cufault-reload", || follow(orders, source, config)) {
+        if let Err(error) = system::spawn(c"cufault-reload", || follow(orders, source, config)) {
             say(format_args!("{path} will not be read again: {error}"));
         }
     }
