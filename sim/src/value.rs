@@ -24,7 +24,7 @@ pub struct Claimed<'a>(Word, std::marker::PhantomData<&'a Space>);
 impl Word {
     pub fn claim(self, space: &Space, access: Access) -> Status<Claimed<'_>> {
         space.reach(self.address, self.size, access)?;
-        require(self.address % self.size == 0, CUDA_ERROR_MISALIGNED_ADDRESS)?;
+        require(self.address.is_multiple_of(self.size), CUDA_ERROR_MISALIGNED_ADDRESS)?;
         Ok(Claimed(self, std::marker::PhantomData))
     }
 }

@@ -61,7 +61,7 @@ static TWINS: [Twin; 6] = [
 
 /// Stores `count` words. `address_bits` is the union of all the addresses involved.
 fn store(target: u64, source: Source, count: u64, address_bits: u64) -> Step {
-    if count > 0 && address_bits % 4 != 0 {
+    if count > 0 && !address_bits.is_multiple_of(4) {
         return Step::Fault(CUDA_ERROR_MISALIGNED_ADDRESS);
     }
     let shape = Shape::line(count.saturating_mul(4));

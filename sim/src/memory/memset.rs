@@ -46,7 +46,7 @@ pub fn transfer(params: &CUDA_MEMSET_NODE_PARAMS) -> Transfer {
 /// The work of a memset that the driver accepts.
 pub fn work(driver: &Driver, params: CUDA_MEMSET_NODE_PARAMS) -> Status<Work> {
     let size = u64::from(params.elementSize);
-    valid(matches!(size, 1 | 2 | 4) && params.dst % size == 0)?;
+    valid(matches!(size, 1 | 2 | 4) && params.dst.is_multiple_of(size))?;
     let Transfer { target, shape, .. } = transfer(&params);
     valid(shape.height <= 1 || (target.pitch >= shape.width && target.pitch % size == 0))?;
     driver.space.admit(target.address, target.span(shape))?;

@@ -62,7 +62,7 @@ fn purpose(side: Side) -> Purpose {
 }
 
 fn granular(size: usize) -> Status<u64> {
-    valid(size > 0 && size as u64 % GRANULARITY == 0).map(|()| size as u64)
+    valid(size > 0 && (size as u64).is_multiple_of(GRANULARITY)).map(|()| size as u64)
 }
 
 /// The starts of the mappings in a range, which must not cut through one, and the bytes they cover.
@@ -168,7 +168,7 @@ pub fn map(
 ) -> Status {
     let mut driver = call.lock()?;
     let (size, physical) = (granular(size)?, driver.vmm.physical(handle)?.clone());
-    valid(address % GRANULARITY == 0 && offset == 0 && flags == 0)?;
+    valid(address.is_multiple_of(GRANULARITY) && offset == 0 && flags == 0)?;
     valid(!driver.space.overlaps(address..address.saturating_add(size)))?;
     let side = Side::of(&physical.properties.location)?;
     let reservation = driver.vmm.reservation(address).ok_or(CUDA_ERROR_INVALID_VALUE)?;

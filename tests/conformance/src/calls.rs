@@ -36,10 +36,6 @@ pub fn zeroed<T: Copy>() -> T {
 }
 
 /// A string that the driver gave.
-#[allow(
-    clippy::not_unsafe_ptr_arg_deref,
-    reason = "like every pointer here, it is the test's duty"
-)]
 pub fn text(pointer: *const c_char) -> String {
     assert!(!pointer.is_null(), "the driver gave no string");
     // SAFETY: the driver terminates its strings.

@@ -2,6 +2,7 @@
 //! finds, and where the two drivers differ, the real one is right.
 
 #![allow(unsafe_code, reason = "the suite calls the driver's C interface directly")]
+#![allow(clippy::not_unsafe_ptr_arg_deref, reason = "a valid pointer is each case's own duty")]
 
 mod calls;
 mod case;
