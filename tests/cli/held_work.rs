@@ -70,3 +70,8 @@ fn a_thread_that_ends_leaves_no_record_of_its_default_stream() {
     let added = bytes_for_each("--lazy") - bytes_for_each("");
     assert!(added < 100, "{added} bytes for each thread");
 }
+
+#[test]
+fn a_pool_is_destroyed_with_its_free_held() {
+    assert_eq!(expired_gates("pools", "60s"), 0);
+}

@@ -23,7 +23,9 @@ def expired_gates(cufault, tmp_path):
     return run_it
 
 
-@pytest.mark.parametrize("way", ["launches", "exit", "fork", "destroy", "reset", "streams"])
+@pytest.mark.parametrize(
+    "way", ["launches", "exit", "fork", "destroy", "reset", "streams", "pools"]
+)
 def test_no_gate_has_to_expire(expired_gates, way):
     assert expired_gates(way, "5s") == 0
 

@@ -15,12 +15,19 @@ pub struct Schedule {
     /// The last goal first.
     goals: Vec<Point>,
     order: Order,
+    /// Whether even the last step is to be waited for.
+    to_the_end: bool,
 }
 
 impl Schedule {
     /// A schedule for just these points.
     pub fn of(goals: Vec<Point>) -> Self {
-        Self { goals, order: Order::OnlyNeeded }
+        Self { goals, order: Order::OnlyNeeded, to_the_end: false }
+    }
+
+    /// The same, with a [`Progress`] for its last step too.
+    pub fn to_the_end(self) -> Self {
+        Self { to_the_end: true, ..self }
     }
 
     /// Whether it lets nothing run.
@@ -60,7 +67,7 @@ impl Ledger {
     /// Lets all of `goals` run, by rank.
     pub(super) fn schedule_all(&self, mut goals: Vec<Point>, order: Order) -> Schedule {
         goals.sort_by_key(|point| self.rank(*point, order));
-        Schedule { goals, order }
+        Schedule { goals, order, to_the_end: false }
     }
 
     /// Lets `needed` run, and before it the other held streams that rank higher.
@@ -114,7 +121,8 @@ impl Ledger {
         let goes_on_elsewhere =
             schedule.goals.iter().any(|goal| self.closure(*goal).keys().any(|other| *other != key))
                 || limits.len() > 1;
-        let progress = (goes_on_elsewhere || !rivals.is_empty()).then_some(progress);
+        let progress =
+            (goes_on_elsewhere || !rivals.is_empty() || schedule.to_the_end).then_some(progress);
         Some(Step { lane: key, batches, progress, rivals })
     }
 

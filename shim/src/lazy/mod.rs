@@ -122,6 +122,7 @@ pub fn follow(call: &Call, invoke: impl FnOnce() -> u64) -> u64 {
         }
         // Until this lock is free, another thread may be polling the stream.
         Role::BeginCapture => drop(device(call)),
+        _ if pools::destroys_with_frees_held(call) => wait::finish(call),
         _ if call.symbol == GREEN_CONTEXT => device(call).has_green_contexts = true,
         _ => {}
     }

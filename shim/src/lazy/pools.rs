@@ -62,6 +62,15 @@ pub fn frees_without_waiting(call: &Call) -> bool {
     call.value(pointer) == 0 || device(call).pools.live.remove(&call.value(pointer)).is_some()
 }
 
+/// Whether the call destroys a pool while a free is held. CUDA allows that, but driver 580 then
+/// crashes at random, in this call or a later one.
+pub fn destroys_with_frees_held(call: &Call) -> bool {
+    matches!(call.meaning().lifetime, Some(Lifetime::Release(Resource::Pool, _))) && {
+        let device = device(call);
+        device.pools.freed.iter().any(|(_, point)| device.ledger.holds(*point))
+    }
+}
+
 /// A pool may give one stream the memory that another has freed, and make it wait for that free.
 pub fn note_use(call: &Call, stream: Stream, lifetime: Lifetime) {
     let is_shared = is_shared(call);

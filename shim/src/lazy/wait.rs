@@ -48,6 +48,13 @@ pub fn drain<T>(call: &Call, invoke: impl FnOnce() -> T) -> T {
     around(call, Some(Target::Everything), || (invoke(), false))
 }
 
+/// Lets all held work run, and gives it a little time to finish.
+pub fn finish(call: &Call) {
+    let (waiter, schedule) = device(call).ledger.begin_wait(Target::Everything, order(call));
+    run(call, schedule.to_the_end());
+    device(call).ledger.end_wait(waiter, false);
+}
+
 pub fn query(call: &Call, targets: &[Target], invoke: impl FnOnce() -> u64) -> u64 {
     let begin = |target: &Target| {
         let (waiter, schedule) = device(call).ledger.begin_query(*target, order(call));
