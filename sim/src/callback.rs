@@ -1,9 +1,10 @@
 //! Host functions. One thread runs them all, one at a time, as the real driver does.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::ffi::{c_uint, c_void};
-use std::sync::{OnceLock, mpsc};
-use std::{io, thread};
+use std::io;
+use std::sync::{Condvar, Mutex, PoisonError};
 
 use cufault_api::cuda::*;
 
@@ -27,7 +28,9 @@ pub enum HostCall {
 // SAFETY: the program hands these over to be called on a thread of the driver's.
 unsafe impl Send for HostCall {}
 
-static QUEUE: OnceLock<mpsc::Sender<(HostCall, TaskId, CUresult)>> = OnceLock::new();
+/// Not a channel, whose first wait takes the loader's lock.
+static QUEUE: Mutex<VecDeque<(HostCall, TaskId, CUresult)>> = Mutex::new(VecDeque::new());
+static QUEUED: Condvar = Condvar::new();
 thread_local!(static RUNNING: Cell<bool> = const { Cell::new(false) });
 
 /// Whether the caller is inside a host function.
@@ -37,29 +40,29 @@ pub fn is_running() -> bool {
 
 /// Calls `function` in its turn, and then ends `task`.
 pub fn run(function: HostCall, task: TaskId, status: CUresult) {
-    if let Some(queue) = QUEUE.get() {
-        // The receiving thread never ends.
-        let _ = queue.send((function, task, status));
-    }
+    QUEUE.lock().unwrap_or_else(PoisonError::into_inner).push_back((function, task, status));
+    QUEUED.notify_one();
 }
 
 pub fn start() -> io::Result<()> {
-    let (sender, receiver) = mpsc::channel();
-    QUEUE.get_or_init(|| sender);
-    let serve = move || {
-        RUNNING.set(true);
-        for (function, task, status) in receiver {
-            invoke(function, status);
-            let mut driver = Locked::new();
-            if let HostCall::Destructor(_, _, object) = function {
-                driver.user_objects.remove(&object);
-            }
-            driver.conclude(task, Ok(()));
-            driver.advance();
+    crate::threads::spawn(c"sim-callbacks", serve)
+}
+
+fn next() -> Option<(HostCall, TaskId, CUresult)> {
+    QUEUED.wait_while(QUEUE.lock().ok()?, |queue| queue.is_empty()).ok()?.pop_front()
+}
+
+fn serve() {
+    RUNNING.set(true);
+    while let Some((function, task, status)) = next() {
+        invoke(function, status);
+        let mut driver = Locked::new();
+        if let HostCall::Destructor(_, _, object) = function {
+            driver.user_objects.remove(&object);
         }
-    };
-    // The program's code runs here, and may expect a C thread's stack.
-    thread::Builder::new().name("sim-callbacks".into()).stack_size(8 << 20).spawn(serve).map(drop)
+        driver.conclude(task, Ok(()));
+        driver.advance();
+    }
 }
 
 #[allow(unsafe_code)]

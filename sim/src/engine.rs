@@ -73,7 +73,7 @@ pub fn wake() {
 }
 
 pub fn start() -> io::Result<()> {
-    thread::Builder::new().name("sim-device".into()).spawn(run).map(drop)
+    crate::threads::spawn(c"sim-device", run)
 }
 
 fn run() {

@@ -25,5 +25,6 @@ mod routes;
 mod schedule;
 mod stream;
 mod table;
+mod threads;
 mod value;
 mod work;
