@@ -18,7 +18,8 @@ pub struct Track {
     address: u64,
     issued: AtomicU32,
     last_expired: AtomicU32,
-    gates: [Slot; CAPACITY],
+    /// On the heap from the start: the thread that makes a track may have a small stack.
+    gates: Box<[Slot]>,
 }
 
 #[derive(Default)]
@@ -40,7 +41,7 @@ pub struct Expired {
 impl Track {
     /// A track on two zeroed words, which the device sees at `address`.
     pub fn new(words: &'static [AtomicU32; 2], address: u64) -> Self {
-        let gates = std::array::from_fn(|_| Slot::default());
+        let gates = (0..CAPACITY).map(|_| Slot::default()).collect();
         Self { words, address, issued: 0.into(), last_expired: 0.into(), gates }
     }
 
