@@ -3,7 +3,7 @@
 import pytest
 from toolchain import ROOT, build
 
-from command import PTX
+from command import PROGRAMS, PTX
 
 
 @pytest.fixture
@@ -37,3 +37,11 @@ def test_a_host_that_spins_on_mapped_memory_is_freed_by_the_bound(expired_gates)
 @pytest.mark.parametrize("way", ["launches", "streams"])
 def test_one_hardware_queue(expired_gates, way):
     print("expired", expired_gates(way, "200ms", CUDA_DEVICE_MAX_CONNECTIONS="1"))
+
+
+def test_an_event_that_a_launch_records_is_neither_held_nor_idle(cufault, tmp_path):
+    program = build(PROGRAMS / "launch_event.cu", tmp_path / "launch_event")
+    run = cufault("run", "--lazy=5s", "--", program)
+    assert (run.output(), run.result["expired"]) == ("finished", 0)
+    skip = ["-f", "cuEventSynchronize:skip", "--expect", "fail", "--no-baseline"]
+    assert cufault("run", "--lazy", *skip, "--", program).result["verdict"] == "missed"

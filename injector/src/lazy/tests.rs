@@ -171,6 +171,24 @@ fn only_a_wait_makes_work_idle_and_it_covers_what_that_waited_for() {
 }
 
 #[test]
+fn a_wait_that_began_before_the_driver_had_the_work_does_not_cover_it() {
+    for wait_ends_first in [true, false] {
+        let (mut ledger, [stream]) = (super::Ledger::new(8), streams());
+        let target = Target::Stream(stream);
+        ledger.enter(stream, &work(), None).unwrap();
+        let (waiter, _) = ledger.begin_wait(target, Order::default());
+        if wait_ends_first {
+            ledger.end_wait(waiter, true);
+            ledger.enqueued(stream);
+        } else {
+            ledger.enqueued(stream);
+            ledger.end_wait(waiter, true);
+        }
+        assert!(!ledger.is_idle(target));
+    }
+}
+
+#[test]
 fn a_callback_whose_gate_expired_is_not_held_again_in_that_test() {
     let (mut rig, [stream]) = (rig(), streams());
     let callback = Operation { callback: Some(0xF00), ..work() };

@@ -119,6 +119,18 @@ impl Ledger {
         }
     }
 
+    /// Notes that the driver has taken the work that was last entered on `stream`. Another thread's
+    /// wait that began in between may not have covered it.
+    pub fn enqueued(&mut self, stream: Stream) {
+        let passed = self.end(stream.key).is_some_and(|end| !self.is_pending(end));
+        if let Some(lane) = self.lanes.get_mut(&stream.key)
+            && (passed || !self.waiters.is_empty())
+        {
+            self.clock += 1;
+            lane.worked = self.clock;
+        }
+    }
+
     /// Whether a wait for `target` provably has nothing to wait for.
     pub fn is_idle(&self, target: Target) -> bool {
         match target {

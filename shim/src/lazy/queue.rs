@@ -1,6 +1,7 @@
 //! Work that enters a stream, behind a gate.
 
-use cufault_api::{Role, Work};
+use cufault_api::cuda::*;
+use cufault_api::{Role, StreamArg, Work};
 use cufault_injector::lazy::{NeedsTrack, Operation, Point, Stream, Target};
 
 use super::copies::{self, Effect};
@@ -22,6 +23,9 @@ pub fn work(call: &Call, work: Work, invoke: impl FnOnce() -> u64) -> u64 {
         Work::Kernel { function } => {
             if functions::launch_waits(call, stream.key.context, call.value(function)) {
                 return wait::drain(call, || enter(call, stream, &operation, None, invoke));
+            }
+            if records_events(call) {
+                effect = Effect::WaitsToStart;
             }
         }
         Work::Graph { exec } => device(call).describe_launch(call.value(exec), &mut operation),
@@ -47,6 +51,28 @@ pub fn work(call: &Call, work: Work, invoke: impl FnOnce() -> u64) -> u64 {
         note_work(call, stream);
     }
     result
+}
+
+/// Whether a launch's attributes record events. Those complete before the kernel does, so the
+/// ledger takes them for events that it cannot follow.
+fn records_events(call: &Call) -> bool {
+    let Some(StreamArg::LaunchConfig(config)) = call.meaning().stream else { return false };
+    let mut any = false;
+    // SAFETY: the row names a parameter of this type, and an attribute's id describes its union.
+    unsafe {
+        let Some(config) = call.pointee::<CUlaunchConfig>(config) else { return false };
+        for index in (0..config.numAttrs as usize).take_while(|_| !config.attrs.is_null()) {
+            let CUlaunchAttribute { id, value, .. } = &*config.attrs.add(index);
+            let event = match *id {
+                CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT => value.programmaticEvent.event,
+                CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT => value.launchCompletionEvent.event,
+                _ => continue,
+            };
+            device(call).ledger.create_event(event as u64, true);
+            any = true;
+        }
+    }
+    any
 }
 
 fn note_work(call: &Call, stream: Stream) {
@@ -119,6 +145,9 @@ fn enter(
     });
     wait::release(call, entered.release);
     let result = invoke();
+    if operation.is_work {
+        device(call).ledger.enqueued(stream);
+    }
     match (gated, entered.batch) {
         // In a dead context the program's call fails as well, and says so itself.
         _ if result != 0 => {}
