@@ -27,6 +27,6 @@ pub use model::*;
 pub use outputs::Outputs;
 pub use prose::counted;
 pub use reader::load;
-pub use status::{Fate, Score, Status, Tested};
+pub use status::{Fate, Status, Tested};
 pub use timeline::{Lane, LaneKind, Span, Timeline};
 pub use words::{Driver, Expect, Kind, Outcome, Phase, Shard, Verdict};
