@@ -112,9 +112,8 @@ impl<'a> Schedules<'a> {
         let kinds = [
             vec![parse(&format!("cuStreamBeginCapture*:delay-after={LONG}"))],
             ["@launch+@query:block", "@copy+@memset:block"].map(parse).into(),
-            ["=reverse", ""]
-                .map(|way| parse(&format!("cuGraphInstantiate*:serialize{way}")))
-                .into(),
+            vec![parse("cuGraphInstantiate*:serialize=reverse")],
+            vec![parse("cuGraphInstantiate*:serialize")],
             delays("@ipc", if processes.is_empty() { &[""] } else { processes }),
             vec![parse(&format!("cu*:delay-callback={LONG}"))],
             [delays(ORDERING, threads), late_thread.into_iter().collect()].concat(),

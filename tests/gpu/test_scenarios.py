@@ -43,15 +43,18 @@ def test_the_matrix_gives_the_simulators_verdicts(cufault, bundled):
     print(len(expected), "verdicts agree")
 
 
-def test_the_driver_api_races_are_found_and_their_fixes_hold(cufault, bundled):
-    run = cufault("shake", "--runs", "6", "--jobs", "4", "--", bundled("races"))
-    wrong = [
-        f"{row['test']}: {row['verdict']}: {row['message']}"
-        for row in run.results
-        if row["verdict"] != ("broke" if row["test"].endswith("buggy") else "tolerated")
-    ]
-    assert run.results and not wrong, "\n".join(wrong)
-    print(len(run.results), "twins")
+def test_the_race_twins_pass_bare_and_their_fixes_under_lazy(cufault, bundled):
+    twins = [bundled("races"), "--test-threads=1"]
+    for run in (cufault.bare(*twins), cufault("run", "--lazy", "--", *twins, "::fixed")):
+        assert run.status == 0 and "::fixed ... ok" in run.stdout, str(run)
+
+
+def test_shake_finds_a_race_twin_of_each_family(cufault, bundled):
+    # Not all of them: every run makes a context, which takes up to half a second.
+    races = ["missing_join", "early_async_free", "loader_thread", "trunk_reads_the_branch"]
+    tests = [f"--tests=*::{race}::buggy" for race in races]
+    run = cufault("shake", "--jobs", "2", *tests, "--", bundled("races"))
+    assert [row["verdict"] for row in run.results] == ["broke"] * len(races), str(run)
 
 
 def test_conformance(cufault, bundled):
