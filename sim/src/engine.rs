@@ -3,7 +3,7 @@
 use std::sync::Condvar;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
-use std::{io, mem, thread};
+use std::{io, mem};
 
 use crate::call::Status;
 use crate::driver::{Driver, Locked};

@@ -71,8 +71,7 @@ mod tests {
     fn the_file_is_a_whole_report_after_every_addition() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("report.json");
-        let mut outputs = Outputs::default();
-        outputs.json = Some(path.clone());
+        let outputs = Outputs { json: Some(path.clone()), ..Outputs::default() };
         let mut report = Report { partial: true, ..Report::new(Kind::Matrix, Driver::Sim, 0) };
         // The second round starts from results, as a resumed campaign does.
         for _ in 0..2 {
