@@ -17,6 +17,7 @@ const ORDERING: &str = "@launch+@copy+@memset+@sync+@query+cuEventRecord*+cuStre
 const LONG: &str = "250ms";
 /// A stall must outlast all that the host does before it loses the race.
 const LONG_STALL: &str = "500ms";
+const LONGEST_STALL: Duration = Duration::from_secs(4);
 /// Enough to change which of two threads or streams is first.
 const SHORT: &str = "100us..10ms";
 /// What one fault's pauses may add to a run, besides as much again as the run took.
@@ -133,8 +134,8 @@ impl<'a> Schedules<'a> {
     /// A stall of each stream, the least busy first. Many streams first go in groups, so that a few
     /// runs cover them all. A group is of neighbours in time, which the lazy device has told apart.
     fn stalls(&self) -> Vec<Injection> {
-        let stalls: Vec<Fault> =
-            self.shape.streams.keys().filter_map(|stream| self.afford(stall(*stream))).collect();
+        let stalls = self.shape.streams.keys().filter_map(|stream| self.afford(stall(*stream)));
+        let stalls: Vec<Fault> = stalls.map(|fault| self.outlasting(fault)).collect();
         let size = stalls.len().div_ceil(GROUPS).clamp(1, LARGEST_GROUP);
         let groups = stalls.chunks(size).filter(|_| size > 1).map(<[Fault]>::to_vec);
         let mut singles = stalls.clone();
@@ -142,6 +143,20 @@ impl<'a> Schedules<'a> {
         (groups.chain(singles.into_iter().map(|fault| vec![fault])))
             .map(|faults| Injection { faults, ..Injection::none(self.seed) })
             .collect()
+    }
+
+    /// A slow host may take longer than a stall to get to its mistake. A stream with little work
+    /// can afford one that outlasts the whole test.
+    fn outlasting(&self, mut fault: Fault) -> Fault {
+        let (elapsed, is_cheap) = (self.shape.elapsed, self.shape.reach(&fault) <= 2);
+        if let Action::Stall(pause) = &mut fault.action
+            && is_cheap
+            && elapsed > pause.most / 2
+        {
+            let longer = Duration::from_secs(elapsed.as_secs() + 2).min(LONGEST_STALL);
+            (pause.least, pause.most) = (longer, longer);
+        }
+        fault
     }
 
     /// A stall in the middle of a stream's work, which lets other streams in between two of its

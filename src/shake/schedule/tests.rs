@@ -96,3 +96,12 @@ fn twenty_runs_stall_each_of_twenty_streams() {
         assert!(names.split(' ').any(ends), "stream {stream} is not in {names}");
     }
 }
+
+#[test]
+fn a_slow_tests_idle_streams_are_stalled_for_longer() {
+    for (launches, stall) in [(1, "stall=3s,stream=1"), (3, "stall=500ms,stream=1")] {
+        let elapsed = Duration::from_millis(1500);
+        let names = names(&Shape { elapsed, ..shape(&["cuLaunchKernel"], launches, 1, 1) }, 0, 5);
+        assert!(names.iter().any(|name| name.contains(stall)), "no {stall} in {names:#?}");
+    }
+}
