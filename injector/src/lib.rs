@@ -22,7 +22,7 @@ pub mod suggest;
 pub mod text;
 pub mod variables;
 
-pub use counter::STRIPES;
+pub use counter::{Lease, STRIPES};
 pub use error::ParseError;
 pub use evidence::*;
 pub use fault::*;

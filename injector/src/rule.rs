@@ -1,6 +1,6 @@
 //! Decides whether a fault fires on a call.
 
-use crate::counter::{Counter, NEVER};
+use crate::counter::{Counter, Lease, MOST_TICKETS, NEVER};
 use crate::{
     Action, Bounds, Fault, Phase, PhaseFilter, Place, ProcessFilter, StreamFilter, StreamName,
     ThreadFilter, glob, seeded,
@@ -69,12 +69,14 @@ pub struct Rule {
     key: u64,
     /// Whether any filter looks at the call itself.
     particular: bool,
+    /// The logarithm of the chance that `p` lets a call pass.
+    log_of_miss: f64,
     chance: Counter,
     nth: Counter,
 }
 
-/// How far `p` looks ahead for the next ticket that fires.
-const LOOK_AHEAD: u64 = 4096;
+/// `p` draws its firings in blocks of tickets that hold about one, up to this long.
+const LONGEST_BLOCK: u64 = 1 << 40;
 
 impl Rule {
     /// A rule that has seen no call.
@@ -91,6 +93,7 @@ impl Rule {
                 || filters.thread.is_some()
                 || !filters.places.is_empty()
                 || fault.action.spares_captures(),
+            log_of_miss: libm::log1p(-filters.p.unwrap_or(1.0)),
             chance: Counter::default(),
             nth: Counter::default(),
         }
@@ -114,23 +117,37 @@ impl Rule {
         Some(seeded::mix(!self.key, ticket))
     }
 
-    /// Counts a call that the fault names, if that is cheap and it does not fire. If this gives
-    /// false, nothing was counted: ask [`Self::fires`].
-    #[inline]
-    pub fn lets_pass(&self, stripe: usize) -> bool {
+    /// A quicker way for the threads of `stripe` to count most calls on which it does not fire.
+    /// None if a filter must look at each call.
+    pub fn lease(&self, stripe: usize) -> Option<&Lease> {
         let first = if self.fault.filters.p.is_some() { &self.chance } else { &self.nth };
-        !self.particular && first.tick_quietly(stripe)
+        (!self.particular).then(|| first.lease(stripe))
     }
 
+    /// Draws the gaps between firings, which costs nothing for each quiet ticket. The draws start
+    /// afresh in each block of tickets, so the answer depends on no earlier one.
     fn next_by_chance(&self, p: f64, from: u64) -> u64 {
-        let threshold = (p * (1u64 << 53) as f64) as u64;
-        if threshold == 0 {
+        if p <= 0.0 {
             return NEVER;
         }
-        let horizon = from + LOOK_AHEAD;
-        (from..horizon)
-            .find(|&ticket| seeded::mix(self.key, ticket) >> 11 < threshold)
-            .unwrap_or(horizon)
+        let block = (p.recip() as u64).clamp(1, LONGEST_BLOCK);
+        let mut start = from - from % block;
+        while start < MOST_TICKETS {
+            let mut ticket = start;
+            for draw in 0.. {
+                let bits = seeded::mix(seeded::mix(self.key, start), draw);
+                let uniform = ((bits >> 11) + 1) as f64 / (1u64 << 53) as f64;
+                ticket = ticket.saturating_add((libm::log(uniform) / self.log_of_miss) as u64);
+                if ticket >= start + block {
+                    break;
+                } else if ticket >= from {
+                    return ticket;
+                }
+                ticket += 1;
+            }
+            start += block;
+        }
+        NEVER
     }
 
     #[inline(never)]

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cufault_api::cuda::CUDA_ERROR_NOT_FOUND;
 use cufault_api::{Library, Symbol};
-use cufault_injector::Rule;
+use cufault_injector::Lease;
 use cufault_injector::{
     Circumstances, StreamFilter, bears_on_free_memory, is_bookkeeping, uses_its_stream,
 };
@@ -63,8 +63,8 @@ pub enum Shortcut {
     Pass,
     /// One more in a counter that no other thread adds to.
     Count(&'static AtomicU64),
-    /// The only rule that names it, which the thread's orders keep alive.
-    Ask(NonNull<Rule>),
+    /// A ticket from the only rule that names it, which the thread's orders keep alive.
+    Take(NonNull<Lease>),
 }
 
 impl Shortcut {
@@ -75,22 +75,23 @@ impl Shortcut {
             _ if route.attended || route.numbered => Self::None,
             (false, None, _) => Self::Pass,
             (true, None, _) => watch::counter(call).map_or(Self::None, Self::Count),
-            (false, Some(only), None) if only.is_for(call.thread) => {
-                Self::Ask((&*only.rule).into())
-            }
+            (false, Some(only), None) if only.is_for(call.thread) => only
+                .rule
+                .lease(call.thread.serial)
+                .map_or(Self::None, |lease| Self::Take(lease.into())),
             _ => Self::None,
         }
     }
 
     /// Whether the call is done with.
     #[inline]
-    fn take(self, thread: &Thread) -> bool {
+    fn take(self) -> bool {
         match self {
             Self::None => return false,
             Self::Pass => {}
             Self::Count(calls) => calls.store(calls.load(Relaxed).wrapping_add(1), Relaxed),
             // SAFETY: a thread's shortcuts are cleared before its orders are dropped.
-            Self::Ask(rule) => return unsafe { rule.as_ref() }.lets_pass(thread.serial),
+            Self::Take(lease) => return unsafe { lease.as_ref() }.take(),
         }
         true
     }
@@ -99,7 +100,7 @@ impl Shortcut {
 pub extern "C" fn dispatch(saved: &Saved, entrance: Entrance) -> Next {
     if let Some(thread) = Thread::ready()
         && let Some(target) = entrance.known_target()
-        && thread.memo(entrance.symbol()).shortcut.get().take(thread)
+        && thread.memo(entrance.symbol()).shortcut.get().take()
     {
         return Next::jump(target);
     }
