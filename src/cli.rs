@@ -99,7 +99,7 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
 
 /// The command line. Commands that run their command once don't show the options of campaigns.
 fn interface() -> clap::Command {
-    let idle = ["seed", "jobs", "repeats", "cold", "shard", "resume", "mutation_json"];
+    let idle = ["seed", "jobs", "repeats", "cold", "confirm", "shard", "resume", "mutation_json"];
     let once = |command: clap::Command| {
         command.mut_args(|option| match option.get_id().as_str() {
             "deadline" => option.help("End the command if it runs for longer"),
@@ -109,6 +109,9 @@ fn interface() -> clap::Command {
     };
     Cli::command().mut_subcommands(|command| match command.get_name() {
         "trace" | "init" => once(command),
+        "shake" => command.mut_arg("repeats", |option| {
+            option.help("How often a schedule must fail to be reported [default: 3; 1 for a hang]")
+        }),
         _ => command,
     })
 }

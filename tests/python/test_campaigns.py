@@ -34,7 +34,7 @@ CAMPAIGNS = {
     "matrix": [],
     "mutate": PYTEST,
     "sweep": [*PYTEST, "-k", "1 or 2"],
-    "shake": ["--runs", "21", *PYTEST, "-k", "1 or 2"],
+    "shake": ["--runs", "24", *PYTEST, "-k", "1 or 2"],
 }
 
 

@@ -221,12 +221,6 @@ impl Action {
         matches!(self, Stall(_) | Block | SyncContext | Poison(_) | Trap { .. })
     }
 
-    /// Whether a process is no use for another trial afterwards, or must have it from the start.
-    pub fn needs_new_process(&self) -> bool {
-        use Action::*;
-        matches!(self, Hang | Kill(_) | Trap { .. } | Sticky(_) | Hide)
-    }
-
     /// Why it cannot apply to `symbol`, if it cannot.
     pub fn misfit(&self, symbol: Symbol) -> Option<String> {
         let (call, action) = (symbol.base(), self.name());
