@@ -1,8 +1,8 @@
 //! Work that enters a stream, behind a gate.
 
 use cufault_api::cuda::*;
-use cufault_api::{Role, StreamArg, Work};
-use cufault_injector::lazy::{NeedsTrack, Operation, Point, Stream, Target};
+use cufault_api::{StreamArg, Work};
+use cufault_injector::lazy::{NeedsTrack, Operation, Stream, Target};
 
 use super::copies::{self, Effect};
 use super::{deadline, device, functions, pools, streams, wait};
@@ -48,7 +48,7 @@ pub fn work(call: &Call, work: Work, invoke: impl FnOnce() -> u64) -> u64 {
         }
     };
     if result == 0 {
-        note_work(call, stream);
+        note_work(call, work, stream);
     }
     result
 }
@@ -75,8 +75,7 @@ fn records_events(call: &Call) -> bool {
     any
 }
 
-fn note_work(call: &Call, stream: Stream) {
-    let Role::Work(work) = call.meaning().role else { return };
+fn note_work(call: &Call, work: Work, stream: Stream) {
     let overdue = match (work, call.meaning().lifetime) {
         (Work::Graph { exec }, _) => {
             let mut device = device(call);
@@ -101,10 +100,9 @@ pub fn record(call: &Call, event: u64, invoke: impl FnOnce() -> u64) -> u64 {
         // Only now: another thread's gate may have got into the stream before the record.
         let mut device = device(call);
         let end = device.ledger.seal(stream.key);
-        let overdue: Vec<Point> = end.into_iter().collect();
         if device.ledger.record(event, end) {
             drop(device);
-            wait::release(call, overdue);
+            wait::release(call, end.into_iter().collect());
         }
     }
     result
